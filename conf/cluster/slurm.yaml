@@ -1,0 +1,3 @@
+kind: slurm
+container: pyxis
+sbatch: {exclusive: true}   # a neighbour on the node would shape the numbers

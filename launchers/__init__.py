@@ -1,0 +1,1 @@
+"""Everything that starts, watches or loads an engine."""

@@ -1,0 +1,153 @@
+"""From a sweep's cells to a plan of jobs and points. Pure: it touches no cluster."""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from msgspec.structs import replace
+
+from launchers import engines, telemetry
+from sweeps.errors import Finding, Rejected, Unsupported
+from sweeps.grid import Entry, Sweep
+from sweeps.identity import Identity
+from sweeps.plan import FILES, PYTHON, Job, Launch, Plan, Point, Step
+from sweeps.spec.base import seconds
+from sweeps.spec.cell import Cell
+from sweeps.spec.deployment import Dialect
+from sweeps.spec.site import Cluster
+from sweeps.spec.workload import Workload
+
+REHEARSAL_STREAMS = 8
+
+
+def plan(sweep: Sweep, rehearse: bool = False) -> tuple[Plan, list[Finding]]:
+    """`plan.cells[i]` is `sweep.entries[i]`. An entry that its engine cannot run gives a finding, no points."""
+    site = sweep.options.cluster
+    launches: dict[str, Launch] = {}
+    jobs: dict[str, Job] = {}
+    points: list[Point] = []
+    findings: dict[Finding, None] = {}
+    for index, entry in enumerate(sweep.entries):
+        cell, identity = entry.cell, Identity(entry.cell, rehearse)
+        try:
+            if identity.deployment not in launches:
+                launches[identity.deployment] = _launch(cell, site, rehearse)
+            launch = launches[identity.deployment]
+            new = list(_points(entry, index, identity, launch, sweep.options.job_per, rehearse))
+        except Unsupported as error:
+            findings[Finding(error.rule, "error", error.message, error.fix, *entry.place(error.key))] = None
+            continue
+        points += new
+        for point in new:
+            if point.job not in jobs:
+                jobs[point.job] = _job(point, cell, launch, site)
+            jobs[point.job].points.append(point.id)
+            jobs[point.job].time_s = max(jobs[point.job].time_s, seconds(cell.time or site.time))
+    cells = [_frozen(_lighter(entry.cell) if rehearse else entry.cell) for entry in sweep.entries]
+    options = sweep.options.model_dump(mode="json", exclude_none=True)
+    made = Plan(
+        sweep=sweep.name, command=[], options=options, cells=cells, points=points, jobs=[*jobs.values()]
+    )
+    return made, list(findings)
+
+
+def select(whole: Plan, only: list[str]) -> Plan:
+    """The points that `only` names, by entry name, point id or job id. An empty list names all."""
+    if not only:
+        return whole
+    known = {name for point in whole.points for name in _names(point)}
+    for name in only:
+        if name not in known:
+            entries = list(dict.fromkeys(point.labels["parallelism"] for point in whole.points))
+            near = get_close_matches(name, known, 1)
+            fix = f"Did you mean {near[0]}?" if near else f"The entries are {', '.join(entries[:20])}."
+            raise Rejected(Finding("unknown-name", "error", f"`only={name}` names no entry or point", fix))
+    wanted = set(only)
+    points = [point for point in whole.points if not wanted.isdisjoint(_names(point))]
+    kept = {point.id for point in points}
+    jobs = [replace(job, points=[point for point in job.points if point in kept]) for job in whole.jobs]
+    return replace(whole, points=points, jobs=[job for job in jobs if job.points])
+
+
+def _names(point: Point) -> tuple[str, ...]:
+    return point.id, point.job, point.labels["parallelism"]
+
+
+def _launch(cell: Cell, site: Cluster, rehearse: bool) -> Launch:
+    launch = engines.rehearse(cell, site) if rehearse else engines.deploy(cell, site)
+    argv = [PYTHON, "-P", "-m", "launchers.client", FILES]
+    client = Step(name="client", role="client", nodes=[launch.client_node], argv=argv)
+    samplers = [] if rehearse else telemetry.steps(cell, launch)
+    return replace(launch, steps=[*launch.steps, *samplers, client])
+
+
+def _points(
+    entry: Entry, index: int, identity: Identity, launch: Launch, job_per: str, rehearse: bool
+) -> Iterator[Point]:
+    cell = entry.cell
+    on_gpus = cell.hardware.vendor != "cpu"
+    gpus = sum(role.workers * role.gpus for role in cell.roles.values()) if on_gpus else 0
+    slug = re.sub(r"[^A-Za-z0-9_.]+", "_", cell.parallelism.name).strip("_.")[:32] or "job"
+    for concurrency in cell.concurrency:
+        try:
+            point, series = identity.point(concurrency)
+        except KeyError:
+            message = f"`requests` or `warmup` gives no count for concurrency {concurrency}"
+            raise Unsupported("missing-key", "workload.requests", message, "Add it to the mapping.") from None
+        yield Point(
+            id=point,
+            series=series,
+            job=f"{slug}-{point if job_per == 'point' else identity.deployment}",
+            deployment=identity.deployment,
+            cell=index,
+            labels=entry.labels,
+            isl=cell.workload.isl,
+            osl=cell.workload.osl,
+            concurrency=concurrency,
+            streams=min(concurrency, REHEARSAL_STREAMS) if rehearse else concurrency,
+            gpus=gpus,
+            nodes=launch.nodes,
+            simulated=rehearse,
+            expect=cell.expect.cause if cell.expect and not rehearse else None,
+        )
+
+
+def _job(point: Point, cell: Cell, launch: Launch, site: Cluster) -> Job:
+    on_slurm = site.kind == "slurm"
+    whole_nodes = on_slurm and launch.gpus_per_node and site.sbatch.get("exclusive")
+    return Job(
+        id=point.job,
+        name=cell.parallelism.name,
+        deployment=point.deployment,
+        launch=launch,
+        points=[],
+        time_s=0,
+        gpus_allocated=launch.nodes * (cell.hardware.gpus_per_node if whole_nodes else launch.gpus_per_node),
+        segment=launch.segment if on_slurm and site.segment is not False else None,
+    )
+
+
+def _lighter(cell: Cell) -> Cell:
+    """A rehearsal judges the plumbing: short prompts, our own client and no checks of the answers."""
+    planned = cell.workload
+    workload = Workload(
+        name=planned.name,
+        isl=min(max(planned.isl, 32), 128),
+        osl=min(planned.osl, 16),
+        requests="2x",
+        warmup="1x",
+        range_ratio=planned.range_ratio,
+        chat_template=planned.chat_template,
+    )
+    engine = cell.engine.model_copy(update={"dialect": Dialect(), "api_key_env": None})
+    kept = {
+        key: getattr(cell, key) for key in ("model", "hardware", "parallelism", "concurrency", "timeouts")
+    }
+    return Cell(**kept, engine=engine, workload=workload, probes=False)
+
+
+def _frozen(cell: Cell) -> dict[str, Any]:
+    """Defaults are written out, except in the layout, where a role inherits whatever it leaves unsaid."""
+    layout = cell.parallelism.model_dump(mode="json", exclude_unset=True)
+    return cell.model_dump(mode="json", exclude_none=True, exclude={"parallelism"}) | {"parallelism": layout}

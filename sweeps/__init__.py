@@ -1,0 +1,1 @@
+"""Types, composition, grid expansion and the run folder."""

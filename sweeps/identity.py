@@ -1,0 +1,67 @@
+"""Ids: hashes of resolved, normalised settings. A setting at its built-in default adds nothing to one."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from sweeps.merge import flag_name
+from sweeps.spec.cell import Cell
+from sweeps.spec.workload import amount
+
+_encode = msgspec.json.Encoder(order="deterministic").encode
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(_encode(parts)).hexdigest()[:12]
+
+
+class Identity:
+    def __init__(self, cell: Cell, simulated: bool) -> None:
+        engine, keeps_null = cell.engine, cell.engine.kind == "trtllm"
+        roles = {**cell.roles, "frontend": cell.parallelism.frontend}
+        settings = {
+            "model": cell.model.model_dump(include={"id", "revision", "tokenizer"}, exclude_none=True),
+            "hardware": [cell.hardware.name, cell.hardware.gpus_per_node],
+            "engine": [engine.kind, bool(engine.dynamo), engine.command, engine.url],
+            "dialect": engine.dialect.model_dump(exclude_defaults=True),
+            "roles": {
+                name: role.model_dump(exclude_defaults=True, exclude={"args", "env", "wrapper"})
+                | {
+                    "args": {
+                        flag_name(k): _plain(v) for k, v in role.args.items() if keeps_null or v is not None
+                    },
+                    "env": {key: value for key, value in role.env.items() if value is not None},
+                    "wrapper": getattr(role, "wrapper", None) or [],
+                }
+                for name, role in roles.items()
+            },
+            "acceptance_length": cell.acceptance_length,
+            "setup": cell.setup,
+            "simulated": simulated,
+        }
+        self._lineage = digest(settings)
+        build = engine.model_dump(include={"image", "version", "dynamo"})
+        self.deployment = digest(self._lineage, build)
+        self._workload = cell.workload
+        load = cell.workload.model_dump(
+            mode="json", exclude_defaults=True, exclude={"name", "requests", "warmup"}
+        )
+        self._load = digest(load, cell.method())
+
+    def point(self, concurrency: int) -> tuple[str, str]:
+        """Its id and its series. KeyError if the workload gives no count for this concurrency."""
+        counts = [amount(value, concurrency) for value in (self._workload.requests, self._workload.warmup)]
+        load = (self._load, concurrency, counts)
+        return digest(self.deployment, load), digest("series", self._lineage, load)
+
+
+def _plain(value: Any) -> Any:
+    """64, 64.0 and "64" are one value."""
+    if isinstance(value, dict):
+        return {str(key): _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_plain(inner) for inner in value]
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, bool | None) else str(value)

@@ -1,0 +1,54 @@
+"""Command-line overrides, in Hydra's grammar."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from sweeps.errors import CannotStart
+from sweeps.layers import Key, Source, dotted
+
+MAX_CHOICES = 100_000
+
+
+@dataclass(frozen=True)
+class Override:
+    key: Key
+    source: Source
+    is_axis: bool = False  # the value lists its choices
+
+
+def parse(arguments: list[str]) -> list[Override]:
+    parser = OverridesParser.create()
+    return [_parse(parser, argument) for argument in arguments]
+
+
+def _parse(parser: OverridesParser, argument: str) -> Override:
+    name, _, text = argument.partition("=")
+    if name.lstrip("+") == "run_dir" and text[:1] not in ("'", '"', ""):
+        return Override(("run_dir",), Source(text, path=("run_dir",)))  # a path is never a list or a number
+    try:
+        parsed = parser.parse_override(argument)
+        key, is_axis = dotted(parsed.key_or_group), parsed.is_sweep_override()
+        value: Any = None
+        if is_axis:
+            value = list(islice(parsed.sweep_iterator(), MAX_CHOICES + 1))
+            value = [parsed._convert_value(choice) for choice in value]
+        elif not parsed.is_delete():
+            value = parsed.value()
+    except HydraException:
+        if "=" not in argument:
+            raise CannotStart(f"`{argument}` is not an override. Write KEY=VALUE, or see --help.") from None
+        raise CannotStart(
+            f"cannot read the override `{argument}`. A key takes no leading dashes, and a value with "
+            f"special characters needs inner quotes: '{name}=\"{text}\"'"
+        ) from None
+    if is_axis and len(value) > MAX_CHOICES:
+        raise CannotStart(f"`{argument}` has more than {MAX_CHOICES:,} values. Narrow it.")
+    if key == ("only",) and text[:1] not in ("'", '"', "["):
+        value, is_axis = text.split(","), False  # an id such as 12e45 is no number
+    if isinstance(value, float) and key[-1] in ("version", "dynamo", "revision"):
+        value = text  # 1.10 is not 1.1
+    return Override(key, Source(value, path=key), is_axis)

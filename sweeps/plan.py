@@ -1,0 +1,150 @@
+"""A plan: plain data that says what will run. It is stored in the run folder, so fields are only added.
+
+What is known only inside the job stands in argv, environments, files and URLs as a placeholder:
+`host(n)`, `port(n)`, `FILES`, `SCRATCH`, `MODEL` and `PYTHON`.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from sweeps.spec.cell import Cell, Options
+
+FILES = "@{files}"  # the attempt's shared folder, which holds every step's `files`
+SCRATCH = "@{scratch}"  # an empty folder on the node's own disk, for this step alone
+MODEL = "@{model}"  # the folder of the weights
+PYTHON = "@{python}"  # the job's Python, for steps outside a container
+
+
+def host(node: int) -> str:
+    """The address of the job's nth node."""
+    return f"@{{host:{node}}}"
+
+
+def port(index: int) -> str:
+    """The job's nth port. They are consecutive, below 32768, and free on all its nodes."""
+    return f"@{{port:{index}}}"
+
+
+class Data(Struct, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Ready(Data, kw_only=True):
+    """Passes when `tcp://` accepts a connection, or `http://` answers 200 and `test` holds."""
+
+    url: str
+    what: str  # what is awaited, for people: "10 prefill workers"
+    test: str | None = None  # a JMESPath expression over the JSON reply
+
+
+class Step(Data, kw_only=True):
+    name: str  # unique in its job; names the log
+    role: str  # prefill, decode, worker, frontend, router, nginx, etcd, nats, client, version, telemetry
+    nodes: list[int]  # positions in the allocation
+    argv: list[str]
+    env: dict[str, str] = {}
+    gpus: list[int] = []  # positions among the job's GPUs, the same on each of `nodes`
+    tasks: int = 1  # over all of `nodes`
+    mpi: bool = False
+    image: str | None = None  # None runs it outside any container
+    setup: str | None = None  # shell lines that run first, in the same container
+    files: dict[str, str] = {}  # relative path under FILES to text
+    stage: int = 0  # starts once every step of an earlier stage is ready
+    ready: Ready | None = None
+    optional: bool = False  # may end or fail without failing the job
+
+
+class Worker(Data, kw_only=True):
+    """One role as the engine will see it: Sweep's flags and the user's together."""
+
+    role: str
+    count: int
+    gpus: int  # of one worker
+    nodes: int  # of one worker
+    version: str | None
+    flags: dict[str, Any]  # vLLM and SGLang: names with dashes; TensorRT-LLM: its YAML
+    env: dict[str, str]
+
+
+class Target(Data, kw_only=True):
+    """The server as a load generator sees it."""
+
+    url: str  # without /v1
+    model: str  # the name in requests
+    metrics: list[str] = []  # Prometheus pages, to be summed
+    flush: list[str] = []  # a POST to each empties the prefix cache
+
+
+class Launch(Data, kw_only=True):
+    """What an engine makes of a deployment."""
+
+    nodes: int
+    gpus_per_node: int  # to ask for on each node
+    steps: list[Step]
+    target: Target
+    ports: int = 0
+    ready: list[Ready] = []  # tested after the last stage; then one real request must succeed
+    workers: list[Worker] = []
+    segment: int | None = None  # valid for `nodes`; asked for only where the site has segments
+    client_node: int = 0
+    gpu_variables: list[str] = []  # set to a step's GPUs: CUDA_VISIBLE_DEVICES
+    version_url: str | None = None  # its reply is recorded, like the output of a `version` step
+    version_path: str | None = None  # JMESPath into that reply
+
+
+class Job(Data, kw_only=True):
+    id: str
+    name: str  # the parallelism entry's
+    deployment: str
+    launch: Launch
+    points: list[str]
+    time_s: int
+    gpus_allocated: int
+    segment: int | None = None
+
+
+class Point(Data, kw_only=True):
+    id: str
+    series: str
+    job: str
+    deployment: str
+    cell: int  # its place in `Plan.cells`
+    labels: dict[str, str]  # model, hardware, engine, parallelism, workload, and each axis
+    isl: int
+    osl: int
+    concurrency: int
+    streams: int  # the concurrency applied: less than planned only in a rehearsal
+    gpus: int  # used by workers
+    nodes: int
+    simulated: bool = False
+    expect: str | None = None  # the cause that it is meant to end with
+
+
+class ModelFiles(Data, kw_only=True):
+    weights: str | None = None
+    tokenizer: str | None = None  # a folder with tokenizer.json and the chat template
+    revision: str | None = None
+
+
+class Plan(Data, kw_only=True):
+    sweep: str
+    command: list[str]  # the arguments that made it
+    options: dict[str, Any]
+    cells: list[dict[str, Any]]  # resolved settings
+    points: list[Point]
+    jobs: list[Job]
+    mode: Literal["measure", "serve"] = "measure"
+    # Filled in at submission.
+    version: str = ""
+    created: float = 0
+    python: str = ""
+    workdir: str = ""  # where it was submitted; jobs run there, so relative paths mean what was typed
+    models: dict[str, ModelFiles] = {}  # by `Model.key`
+    images: dict[str, str] = {}  # image name to the same image by digest
+
+    def settings(self) -> Options:
+        return Options.model_validate(self.options)
+
+    def cell(self, point: Point) -> Cell:
+        return Cell.model_validate(self.cells[point.cell])

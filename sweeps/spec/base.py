@@ -1,0 +1,54 @@
+"""Value types that all parts of the spec share."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+_SLURM_TIME = re.compile(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)")
+_UNIT_TIME = re.compile(r"(?:(\d+)d)?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?")
+
+
+class Spec(BaseModel):
+    """A field's docstring is its help text in editors."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True, allow_inf_nan=False
+    )
+
+
+def seconds(duration: str) -> int:
+    match = _SLURM_TIME.fullmatch(duration) or _UNIT_TIME.fullmatch(duration.lower())
+    parts = zip(match.groups(0), (86400, 3600, 60, 1), strict=True) if match else ()
+    if total := sum(int(count) * unit for count, unit in parts):
+        return total
+    raise ValueError('should be a time with its unit, such as 4h, 90m or "04:00:00" in quotes')
+
+
+def _duration(value: object) -> object:
+    seconds(str(value))
+    return value
+
+
+def _not_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _variable(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+Size = Annotated[int, Field(gt=0), BeforeValidator(_not_bool)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_not_bool)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_bool)]
+Duration = Annotated[str, BeforeValidator(_duration)]
+# No line break or other control character, so it is safe in an sbatch header.
+Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$")]
+Word = Annotated[str, BeforeValidator(_variable, json_schema_input_type=str | float | bool)]
+VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Env = dict[VariableName, Word | None]
+Args = dict[str, Any]

@@ -1,0 +1,124 @@
+"""What is started: model, hardware, engine and parallelism."""
+
+from typing import Any, Literal
+
+from sweeps.spec.base import Args, Count, Env, Line, Positive, Size, Spec, VariableName, Word
+
+
+class Shape(Spec):
+    """Facts from a model's config.json that `check` needs. Whatever is left out is not checked."""
+
+    layers: Size | None = None
+    heads: Size | None = None
+    kv_heads: Size | None = None
+    attention: Literal["gqa", "mla", "dsa"] | None = None
+    experts: Size | None = None
+    expert_width: Size | None = None
+    context: Size | None = None
+    weights_gb: Positive | None = None
+    dense_gb: Positive | None = None
+    """The part of the weights outside the routed experts."""
+    kv_bytes_bf16: Size | None = None
+    """KV cache bytes for one token, unsplit."""
+    kv_bytes_fp8: Size | None = None
+
+
+class Model(Spec):
+    name: Line
+    id: Line
+    """A Hugging Face id or a folder."""
+    revision: Line | None = None
+    served_name: Line | None = None
+    """The name in requests; by default the id."""
+    tokenizer: Line | None = None
+    """A Hugging Face id or a folder; by default the model's own."""
+    precision: Line | None = None
+    family: Line | None = None
+    """What rules call the model, whatever its precision: `glm5.2`."""
+    shape: Shape = Shape()
+
+    @property
+    def key(self) -> str:
+        """Models with the same key use the same files."""
+        return "@".join(filter(None, (self.id, self.revision, self.tokenizer)))
+
+
+class Hardware(Spec):
+    name: Line
+    vendor: Literal["nvidia", "amd", "cpu"] = "nvidia"
+    gpus_per_node: Count = 0
+    rack_nodes: Size | None = None
+    """Nodes that share one NVLink domain."""
+    memory_mib: Size | None = None
+    arch: Line | None = None
+    """The GPU's architecture: `sm103`, `gfx942`."""
+    cpu: Literal["x86_64", "aarch64"] | None = None
+    """The nodes' processor, where the GPU fixes it."""
+
+
+class Dialect(Spec):
+    """Where a server departs from the requests that vLLM accepts."""
+
+    token_ids: bool = True
+    """It takes a prompt as token ids."""
+    force_length: Literal["ignore_eos", "generation_config", "none"] = "ignore_eos"
+    """How it is told to generate exactly the length asked for."""
+    logprobs: bool = True
+    body: dict[str, Any] = {}
+    """More fields for every request."""
+
+
+class Engine(Spec):
+    name: Line
+    kind: Literal["vllm", "sglang", "trtllm", "command", "endpoint"]
+    version: Line | None = None
+    """The engine's version, which decides how flags are spelled."""
+    dynamo: Line | None = None
+    """Run under this version of Dynamo."""
+    image: Line | None = None
+    args: Args = {}
+    env: Env = {}
+    wrapper: list[Word] | None = None
+    """A prefix for each worker's command, such as numactl or nsys."""
+    command: list[Word] | None = None
+    """For `kind: command`: the server's command line, with `{port}` and, if it needs the weights, `{model}`."""
+    url: Line | None = None
+    """For `kind: endpoint`: where the server runs."""
+    api_key_env: VariableName | None = None
+    """The name of the variable that holds the server's API key."""
+    dialect: Dialect = Dialect()
+
+
+class Role(Spec):
+    """A set of like workers. Each takes tp × pp × dp GPUs."""
+
+    workers: Size = 1
+    tp: Size = 1
+    pp: Size = 1
+    dp: Size = 1
+    ep: Size = 1
+    dp_attention: bool = False
+    mtp: Count = 0
+    """Draft steps of speculative decoding."""
+    args: Args = {}
+    env: Env = {}
+    wrapper: list[Word] | None = None
+
+    @property
+    def gpus(self) -> int:
+        return self.tp * self.pp * self.dp
+
+
+class Frontend(Spec):
+    replicas: Size = 1
+    args: Args = {}
+    env: Env = {}
+
+
+class Parallelism(Role):
+    """One layout. With `prefill` and `decode`, its own settings are the defaults of both."""
+
+    name: Line
+    prefill: Role | None = None
+    decode: Role | None = None
+    frontend: Frontend = Frontend()
