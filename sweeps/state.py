@@ -186,7 +186,7 @@ def _hold_for_trial(statuses: list[Status], found: Snapshot) -> None:
 
 
 def _hold_for_common_failure(statuses: list[Status], found: Snapshot) -> None:
-    """Among jobs of one engine and model, the first all failed to start for one reason that no retry fixes."""
+    """The first jobs of one engine and model all failed to start, for one reason that no retry fixes."""
     if not any(status.state == "failed" for status in statuses):
         return
     groups: dict[tuple[str, str], list[Status]] = defaultdict(list)
