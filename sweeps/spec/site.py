@@ -1,13 +1,20 @@
 """A site file: where and how jobs run."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import StringConstraints
+from pydantic import AfterValidator, StringConstraints
 
 from sweeps.spec.base import Duration, Line, Size, Spec, VariableName
 
 FlagName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$")]
 Flags = dict[FlagName, bool | int | Line | None]
+
+
+def _mount(text: str) -> str:
+    if not re.fullmatch(r"/[^:,]*(:/[^:,]*(:[\w+-]+)?)?", text):
+        raise ValueError("should be one FOLDER or FOLDER:INSIDE[:ro], with absolute paths")
+    return text
 
 
 class Cluster(Spec):
@@ -38,11 +45,16 @@ class Cluster(Spec):
     python: Line | None = None
     """The jobs' Python, with Sweep installed; by default the one that submits."""
     container: Literal["pyxis", "apptainer", "docker", "none"] = "none"
-    mounts: list[Line] = []
+    container_args: list[Line] = []
+    """More flags for `docker run`, for `apptainer exec`, or for srun when it starts a container."""
+    mounts: list[Annotated[Line, AfterValidator(_mount)]] = []
+    """Folders to see inside containers, as FOLDER or FOLDER:INSIDE[:ro]. The run and the model always are."""
     models: dict[Line, Line] = {}
     """Model id to its folder on the compute nodes."""
     images: dict[Line, Line] = {}
-    """Image name to its file on the compute nodes."""
+    """Image name to its file on the compute nodes, or to its name in a mirror."""
+    image_cache: Line | None = None
+    """The shared folder of imported images; by default runs/.images."""
     programs: dict[Literal["etcd", "nats-server", "nginx"], Line] = {}
     """Paths of Dynamo's services on the compute nodes, to run them outside a container."""
     own_node: list[Literal["services", "client"]] = []
@@ -52,5 +64,12 @@ class Cluster(Spec):
     host: Line | None = None
     """The login node, to work over SSH."""
     ssh_config: Line | None = None
+    """A file to read in place of ~/.ssh/config."""
+    transport: Literal["paramiko", "openssh"] = "paramiko"
+    """`openssh` uses the system's ssh and shares one connection, for sites that ask for a second factor."""
     folder: Line | None = None
-    """Where runs live at the site."""
+    """Where runs live at the site, on a disk that the nodes share; by default ~/sweep."""
+    login_python: Line | None = None
+    """The login node's Python, with Sweep installed, if it cannot run the jobs'."""
+    login_setup: str | list[str] = []
+    """Shell lines that run first on the login node, over SSH and on a schedule."""

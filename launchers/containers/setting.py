@@ -1,0 +1,53 @@
+"""What an attempt's containers have in common."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from launchers.containers.reference import Reference, is_file
+from sweeps.records import Cause, Failure
+from sweeps.spec.site import Cluster
+
+
+class Mount(NamedTuple):
+    source: str
+    target: str
+    flags: tuple[str, ...] = ()
+
+    def spelled(self, separator: str) -> str:
+        return ":".join(filter(None, (self.source, self.target, separator.join(self.flags))))
+
+
+@dataclass(frozen=True)
+class Setting:
+    site: Cluster
+    pins: dict[str, str]  # image name to the same image by digest
+    folders: list[str]  # visible inside, at the same path
+    name: str  # unique to the attempt
+    vendor: str
+    cache: Path  # the shared folder of imported images
+    gpu_variables: list[str]
+    run: str = ""  # the run's token: a moving tag is imported afresh for each run
+
+    def source(self, image: str) -> Path | Reference:
+        chosen = self.pins.get(image) or self.site.images.get(image, image)
+        try:
+            return Path(chosen).absolute() if is_file(chosen) else Reference.parse(chosen)
+        except ValueError as error:
+            raise Failure(Cause(name="bad_argument", evidence=str(error), fix="Correct the image.")) from None
+
+    def mounts(self) -> list[Mount]:
+        """Outer folders first, so that none hides another."""
+        found = {}
+        for text in self.site.mounts:
+            source, target, flags = [*text.split(":"), "", ""][:3]
+            listed = tuple(filter(None, flags.replace("+", ",").split(",")))
+            found[Path(target or source)] = Mount(source, target or source, listed)
+        for folder in map(Path, self.folders):
+            if ":" in str(folder) or "," in str(folder):
+                evidence = f"a container cannot mount {folder}, whose path has a colon or a comma"
+                raise Failure(Cause(name="bad_argument", evidence=evidence, fix="Use another folder."))
+            if folder.parent.name == "snapshots":  # the Hugging Face cache links to ../../blobs
+                folder = folder.parent.parent
+            found.setdefault(folder, Mount(str(folder), str(folder)))
+        return [found[target] for target in sorted(found)]
