@@ -1,0 +1,120 @@
+"""One shape for every result, whether a run measured it or another tool did."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sweeps.records import Cause
+from sweeps.state import Snapshot, State, Status, Try
+
+GROUPS = ("model", "hardware", "engine", "parallelism", "workload")
+
+
+@dataclass(kw_only=True)
+class Row:
+    id: str
+    series: str
+    source: str  # the run folder or the file
+    state: State
+    cause: Cause | None = None
+    well: bool = True
+    simulated: bool = False
+    pinned: bool = False  # speculative acceptance was fixed, not measured
+    labels: dict[str, str]
+    deployment: str  # rows that share it and a workload lie on one curve
+    isl: int | None = None
+    osl: int | None = None
+    concurrency: int | None = None
+    gpus: int | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    repeats: list[dict[str, float]] = field(default_factory=list)
+    timeline: dict[str, list[float | None]] = field(default_factory=dict)
+    checks: dict[str, str] = field(default_factory=dict)
+    warnings: list[Cause] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, str] = field(default_factory=dict)
+    arguments: list[str] | None = None  # what composed its sweep; None if another tool measured it
+
+    def __post_init__(self) -> None:
+        totals = ("output_tok_s", "total_tok_s") if self.gpus else ()
+        self.metrics = self.metrics | {
+            f"{name}_per_gpu": self.metrics[name] / (self.gpus or 1)
+            for name in totals
+            if name in self.metrics
+        }
+
+    @property
+    def name(self) -> str:
+        return self.labels["parallelism"]
+
+
+def of_run(snapshot: Snapshot) -> list[Row]:
+    """A row for every planned point."""
+    attempts = {one.attempt.id: one for one in snapshot.tries}
+    known: dict[tuple[int, int, str], dict[str, str]] = {}
+    rows = []
+    for status in snapshot.points.values():
+        attempt = status.result.attempt if status.result else ""
+        key = (status.plan, status.point.cell, attempt)
+        if key not in known:
+            known[key] = _provenance(snapshot, status, attempts.get(attempt))
+        rows.append(_row(snapshot, status, known[key]))
+    return rows
+
+
+def _row(snapshot: Snapshot, status: Status, provenance: dict[str, str]) -> Row:
+    point, plan = status.point, snapshot.plans[status.plan]
+    settings = plan.cells[point.cell]
+    measured: dict[str, Any] = {"concurrency": point.concurrency}
+    if result := status.result:
+        measured = {name: getattr(result, name) for name in ("metrics", "repeats", "timeline", "checks")}
+        measured |= {"warnings": [*result.warnings], "concurrency": result.concurrency or point.concurrency}
+    return Row(
+        id=point.id,
+        series=point.series,
+        source=str(snapshot.run.path),
+        state=status.state,
+        cause=status.cause,
+        well=status.well,
+        simulated=point.simulated,
+        pinned="acceptance_length" in settings,
+        labels=point.labels,
+        deployment=point.deployment,
+        isl=point.isl,
+        osl=point.osl,
+        gpus=point.gpus,
+        settings=settings,
+        provenance=provenance,
+        arguments=plan.command,
+        **measured,
+    )
+
+
+def _provenance(snapshot: Snapshot, status: Status, attempt: Try | None) -> dict[str, str]:
+    plan = snapshot.plans[status.plan]
+    settings = plan.cells[status.point.cell]
+    model = "@".join(filter(None, map(settings["model"].get, ("id", "revision", "tokenizer"))))
+    found = {
+        "sweep_version": plan.version,
+        "cluster": plan.options["cluster"]["name"],
+        "image_digest": plan.images.get(settings["engine"].get("image")),
+        "model_revision": plan.models[model].revision if model in plan.models else None,
+    }
+    if attempt and (progress := attempt.progress):
+        found["engine_version"] = progress.engine_version
+        found["hosts"] = ",".join(host.name for host in progress.hosts)
+        found["cpu"] = "; ".join(sorted({host.cpu for host in progress.hosts}))
+        found["gpu"] = "; ".join(sorted({gpu for host in progress.hosts for gpu in host.gpus}))
+    return {key: value for key, value in found.items() if value}
+
+
+def varying(rows: list[Row]) -> list[str]:
+    """The labels that tell these rows apart."""
+    names = dict.fromkeys(name for row in rows for name in row.labels)
+    return [name for name in names if len({row.labels.get(name) for row in rows}) > 1]
+
+
+def figure(value: float | None) -> str | None:
+    """For people: three significant digits at the least, and never an exponent."""
+    if value is None:
+        return None
+    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2 if abs(value) >= 1 else 3}f}"
