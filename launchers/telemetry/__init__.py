@@ -1,0 +1,39 @@
+"""GPU telemetry. Every node imports this package, so the rest of Sweep is imported only where it is used."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sweeps.plan import Launch, Step
+    from sweeps.records import Result
+    from sweeps.run import Attempt
+    from sweeps.spec.cell import Cell
+
+
+def steps(cell: Cell, launch: Launch) -> list[Step]:
+    """A sampler for each node on which a worker uses GPUs."""
+    from sweeps.plan import FILES, PYTHON, Step
+
+    if not cell.telemetry or cell.hardware.vendor == "cpu":
+        return []
+    sampler = [PYTHON, "-P", "-m", "launchers.telemetry.sampler"]
+    return [
+        Step(
+            name=f"telemetry-{node}",
+            role="telemetry",
+            nodes=[node],
+            argv=[*sampler, f"{FILES}/telemetry/{node}.csv"],
+            optional=True,
+        )
+        for node in sorted({node for step in launch.steps if step.gpus for node in step.nodes})
+    ]
+
+
+def annotate(result: Result, attempt: Attempt, launch: Launch) -> Result:
+    """Adds power, energy and flags for the time in which the point was measured."""
+    if not result.windows or not any(step.role == "telemetry" for step in launch.steps):
+        return result
+    from launchers.telemetry.summary import summarised
+
+    return summarised(result, attempt, launch)
