@@ -1,6 +1,8 @@
 """What is started: model, hardware, engine and parallelism."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from sweeps.spec.base import Args, Count, Env, Line, Positive, Size, Spec, VariableName, Word
 
@@ -59,23 +61,26 @@ class Hardware(Spec):
 class Dialect(Spec):
     """Where a server departs from the requests that vLLM accepts."""
 
-    token_ids: bool = True
-    """It takes a prompt as token ids."""
     force_length: Literal["ignore_eos", "generation_config", "none"] = "ignore_eos"
     """How it is told to generate exactly the length asked for."""
     logprobs: bool = True
     body: dict[str, Any] = {}
-    """More fields for every request."""
+    """More fields for every request. A null drops one of Sweep's."""
 
 
 class Engine(Spec):
     name: Line
-    kind: Literal["vllm", "sglang", "trtllm", "command", "endpoint"]
+    kind: Line
+    """vllm, sglang, trtllm, command or endpoint."""
     version: Line | None = None
-    """The engine's version, which decides how flags are spelled."""
+    """The engine's version, which decides how flags are spelled. `nightly` counts as the newest."""
+    supports: dict[Line, bool] = {}
+    """Flags and variables that a patched or nightly build has or lacks, whatever its version says."""
     dynamo: Line | None = None
     """Run under this version of Dynamo."""
     image: Line | None = None
+    router_image: Line | None = None
+    """The image of the engine's router, if `image` lacks it."""
     args: Args = {}
     env: Env = {}
     wrapper: list[Word] | None = None
@@ -110,7 +115,9 @@ class Role(Spec):
 
 
 class Frontend(Spec):
-    replicas: Size = 1
+    """Dynamo's frontend, or the engine's router."""
+
+    replicas: Annotated[Size, Field(le=256)] = 1
     args: Args = {}
     env: Env = {}
 

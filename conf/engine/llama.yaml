@@ -1,0 +1,10 @@
+# llama.cpp's server, from PATH. Name the weights: engine.args.model=FILE.gguf
+kind: command
+command: [llama-server, --host, 127.0.0.1, --port, "{port}"]
+args:
+  model: ???
+  parallel: 4
+  ctx-size: 8192
+  metrics: true
+dialect:
+  body: {cache_prompt: false}

@@ -1,0 +1,6 @@
+# One tray of an NVL72 rack.
+gpus_per_node: 4
+rack_nodes: 18
+memory_mib: 284208
+arch: sm103
+cpu: aarch64

@@ -1,0 +1,39 @@
+"""Engines: pure functions from a deployment to the steps that start it.
+
+Each module in this folder is one `engine.kind`, and has `deploy(cell, site) -> Launch`.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+
+from launchers.engines.parts import rehearsal
+from sweeps.errors import Unsupported
+from sweeps.plan import Launch
+from sweeps.spec.cell import Cell
+from sweeps.spec.site import Cluster
+
+
+def deploy(cell: Cell, site: Cluster) -> Launch:
+    """Raises Unsupported for whatever the engine cannot run."""
+    return _engine(cell.engine.kind)(cell, site)
+
+
+def rehearse(cell: Cell, site: Cluster) -> Launch:
+    """The same nodes and placement, with Dynamo's frontend and a mocker in place of each worker."""
+    return rehearsal.of(deploy(cell, site), cell, site)
+
+
+@cache
+def kinds() -> list[str]:
+    return sorted(module.name for module in iter_modules(__path__) if not module.ispkg)
+
+
+@cache
+def _engine(kind: str) -> Callable[[Cell, Cluster], Launch]:
+    if kind not in kinds():
+        fix = f"The kinds are {', '.join(kinds())}."
+        raise Unsupported("bad-value", "engine.kind", f"there is no engine of the kind `{kind}`", fix)
+    function: Callable[[Cell, Cluster], Launch] = import_module(f"{__name__}.{kind}").deploy
+    return function

@@ -1,0 +1,42 @@
+"""Any OpenAI-compatible server, started from a command line beside the supervisor."""
+
+from launchers.engines.parts.draft import Draft, refuse_unused
+from launchers.engines.parts.words import words
+from launchers.placement import place
+from sweeps.errors import Unsupported
+from sweeps.plan import MODEL, PYTHON, Launch, Ready
+from sweeps.spec.cell import Cell
+from sweeps.spec.site import Cluster
+
+_UNUSED = ("engine.dynamo", "engine.url", "engine.router_image", "parallelism.frontend", "acceptance_length")
+
+
+def deploy(cell: Cell, site: Cluster) -> Launch:
+    draft = Draft(cell, site, place(cell, site))
+    slot, *others = draft.placement.slots
+    if others or draft.placement.nodes > 1:
+        message = "a `command` engine is one worker on one node"
+        fix = "Let the command start its own workers, and give their GPUs as `dp`; or use another engine."
+        raise Unsupported("unsupported", "parallelism", message, fix)
+    refuse_unused(cell, (*_UNUSED, "own_node"), "on a `command` engine")
+    role, port = cell.roles[slot.role], draft.port()
+    argv = [*(cell.engine.command or ()), *words(role.args, verbatim=True)]
+    env = draft.environment(slot.role, {})
+    if not cell.engine.command or not any("{port}" in word for word in (*argv, *env.values())):
+        message = "a `command` engine needs a command line that holds `{port}`"
+        fix = 'Write it like `command: [my-server, --port, "{port}"]`.'
+        raise Unsupported("missing-key", "engine.command", message, fix)
+    contained = cell.engine.image and site.container != "none"
+
+    def filled(text: str) -> str:
+        text = text.replace("{port}", port).replace("{model}", MODEL)
+        return text.replace("{python}", "python3" if contained else PYTHON)
+
+    draft.describe(slot, role.args, env)
+    # Not every server has /health. The first real request shows that it works.
+    ready = Ready(url=f"tcp://127.0.0.1:{port}", what="the server")
+    draft.worker(
+        slot, [*map(filled, argv)], {name: filled(value) for name, value in env.items()}, ready=ready
+    )
+    draft.metrics.append(f"http://127.0.0.1:{port}/metrics")
+    return draft.finish(f"http://127.0.0.1:{port}")

@@ -1,0 +1,36 @@
+"""An OpenAI-compatible server that already runs. Its hardware and layout are only labels."""
+
+from urllib.parse import urlsplit
+
+from launchers.engines.parts.draft import refuse_unused
+from sweeps.errors import Unsupported
+from sweeps.plan import Launch, Target
+from sweeps.spec.cell import Cell
+from sweeps.spec.site import Cluster
+
+_UNUSED = (
+    *(f"{holder}.{key}" for holder in ("engine", "parallelism") for key in ("args", "env", "wrapper")),
+    *("engine.command", "acceptance_length", "setup"),
+)
+
+
+def deploy(cell: Cell, site: Cluster) -> Launch:
+    refuse_unused(cell, _UNUSED, "on a server that already runs")
+    url = _checked(cell.engine.url or "").rstrip("/").removesuffix("/v1")
+    target = Target(url=url, model=cell.model.served_name or cell.model.id, metrics=[f"{url}/metrics"])
+    return Launch(nodes=1, gpus_per_node=0, steps=[], target=target)
+
+
+def _checked(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or parts.query or parts.fragment:
+        message, fix = "an `endpoint` engine needs the server's URL", "Write it like `url: http://HOST:8000`."
+        raise Unsupported("bad-value", "engine.url", message, fix)
+    if parts.username or parts.password:
+        message = "a password in `engine.url` would be written to plans and reports"
+        raise Unsupported("bad-value", "engine.url", message, "Name the key's variable in `api_key_env`.")
+    return url

@@ -1,0 +1,1 @@
+"""What the engines are built from."""
