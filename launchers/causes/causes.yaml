@@ -1,0 +1,412 @@
+# Every cause that Sweep names. `retry` is never, same (any nodes) or other (away from the evidence's node).
+#
+# A pattern matches a line that holds one of `any`, in any letter case. It may also need:
+#   with:    one of these on the same line
+#   near:    one of these within a few lines
+#   serving: true, for a line logged after the engine was ready
+# and may have a `retry` and `fix` of its own. On one line, the first pattern in this file wins.
+# Across lines the best `rank` wins, and then the earliest:
+#   cause       (the default) explains a failure wherever it is logged
+#   last_words  counts only among the last lines of the step that died
+#   suspect     often follows from another failure
+#   symptom     always follows from one
+#   reply       counts only in an answer from Slurm or a server, never in a log
+
+# Lines of healthy engines that would otherwise match.
+harmless:
+  - if out-of-memory error occurs
+  - if you are running out of memory
+  - oom detected, falling back
+  - oom during general warmup
+  - ignore import error
+  - nccl info
+  - server_args=
+  - "non-default args:"
+
+causes:
+  # Memory
+  out_of_memory:
+    means: A GPU ran out of memory.
+    retry: never
+    fix: Give each worker more GPUs, or use smaller weights. A new image alone can cause this.
+    patterns:
+      - any: &oom
+          - CUDA out of memory
+          - HIP out of memory
+          - OutOfMemoryError
+          - "CUDA error: out of memory"
+          - Cuda failure 2 'out of memory'
+          - insufficient GPU memory
+        serving: true
+        fix: Lower the memory fraction or the prefill chunk size, or run this point at a lower concurrency.
+      - any: *oom
+        near: [Capture cuda graph failed, capture_model, when warming up sampler]
+        fix: &capture >-
+          Lower the memory fraction, and size the batch and CUDA graph limits from the load on one
+          data-parallel rank, not from the total.
+      - {any: [Capture cuda graph failed, "CUDA error:"], with: [out of memory], fix: *capture}
+      - {any: [when warming up sampler], fix: *capture}
+      - any: *oom
+  kv_cache_too_small:
+    means: The weights fit, but too little memory is left for the KV cache.
+    retry: never
+    fix: Raise the memory fraction, or cut the context length to what the workload needs.
+    patterns:
+      - any:
+          - No available memory for the cache blocks
+          - larger than the available KV cache memory
+          - tokens that can be stored in KV cache
+          - Not enough memory. Please try to increase
+  gpu_busy:
+    means: Another process holds memory on the job's GPUs.
+    retry: other
+    fix: Ask for exclusive nodes, and have leftover processes removed. If the GPUs are empty, lower the memory fraction.
+    patterns:
+      - any: [is less than desired GPU memory utilization, memory capacity is unbalanced]
+  host_out_of_memory:
+    means: The job went over its share of the node's main memory.
+    retry: never
+    fix: "Ask for the node's whole memory: `sbatch: {mem: 0}` in the site file."
+    states: [OUT_OF_MEMORY]
+    patterns:
+      - any: [oom_kill event, oom-kill event]
+
+  # GPUs and the network between them
+  gpu_fault:
+    means: A GPU, an NVLink or the driver failed.
+    retry: other
+    fix: Report the node to the site. Its kernel log has the Xid code.
+    patterns:
+      - any: [uncorrectable ECC error, uncorrectable NVLink error, "NVRM: Xid", GPU has fallen off the bus]
+      - {any: [Failed to initialize NVML], rank: suspect}
+  nccl:
+    means: A worker's ranks could not reach each other, or one stopped answering.
+    retry: other
+    fix: Look for a rank that died or was still compiling kernels. If it recurs, warm the kernel cache.
+    patterns:
+      - any: [MNNVL is available but not working, "cuMemCreate failed: 800"]
+        fix: &nvlink Keep each worker within one NVLink domain (`cluster.segment`), and have the site check IMEX.
+      - {any: [cuMemImportFromShareableHandle], with: [fail, error], fix: *nvlink}
+      - any: [Gloo connectFullMesh failed, ncclSystemError, "DistStoreError: Timed out"]
+        rank: suspect
+        fix: Look for a rank that died. If none did, name the network interface in `cluster.interface`.
+      - any:
+          - Watchdog caught collective operation timeout
+          - DeepEP timeout check failed
+          - "DeepEP error: CPU recv timeout"
+          - "DeepEP error: timeout"
+          - NVLink barrier timeout
+          - Grid sync timeout
+          - ncclRemoteError
+          - ncclInternalError
+        rank: suspect
+      - {any: [ncclUnhandledCudaError, NCCL error], rank: symptom}
+  deepep_buffer_too_small:
+    means: A step had more tokens than DeepEP's dispatch buffer holds.
+    retry: never
+    fix: Raise the limit of dispatch tokens for each rank, or lower the tokens in a step.
+    patterns:
+      - {any: [num_max_dispatch_tokens_per_rank], with: [assertion error, AssertionError]}
+  kv_transfer:
+    means: The KV cache did not get from a prefill worker to a decode worker.
+    retry: same
+    fix: >-
+      On the first request, check the transport and that both roles' settings match. If it happens only
+      under load, add prefill workers or raise the transfer's timeout.
+    patterns:
+      - {any: [KVTransferError], with: [timed out after], rank: suspect}
+      - {any: [due to KV cache transfer timeout, NIXL_ERR_BACKEND], rank: suspect}
+
+  # What was asked for
+  bad_argument:
+    means: The engine refused a flag or its value.
+    retry: never
+    fix: Mend or drop the flag. Flags change between releases, so check `engine.version` against the image.
+    patterns:
+      - any:
+          - "unrecognized arguments:"
+          - "invalid choice:"
+          - No such option
+          - "error: argument -"
+          - "error: the following arguments are required"
+          - "error: ambiguous option"
+      - {any: [Extra inputs are not permitted, LLM got invalid argument], rank: last_words}
+  command_not_found:
+    means: A step's program is missing, or may not be run.
+    retry: never
+    fix: Check the command's spelling and permissions, and that the image or the compute nodes have it.
+    patterns:
+      - {any: [command not found, executable file not found], rank: last_words}
+      - any: ["execve():", "exec:", "env:", "bash: ", "sh: ", "cannot run ", failed to execute]
+        with: [No such file or directory, Permission denied, ": not found", Is a directory]
+        rank: last_words
+      - {any: [": No module named", "Error while finding module specification"], rank: last_words}
+      - {any: [": can't open file"], rank: last_words}
+  model_not_found:
+    means: The weights are missing or gated, or the server knows the model by another name.
+    retry: never
+    fix: Check `model.id`, your token and the model's licence, and that its folder is in `cluster.mounts`.
+    patterns:
+      - any:
+          - Cannot access gated repo
+          - GatedRepoError
+          - Repo id must be in the form
+          - RepositoryNotFoundError
+          - is not a local folder and is not a valid model identifier
+          - Invalid repository ID or local directory specified
+      - {any: [LocalEntryNotFoundError, "couldn't find them in the cached files"], rank: suspect}
+      - any: [The model]
+        with: [does not exist]
+        rank: reply
+        fix: Set `model.served_name` to a name that the server lists at /v1/models.
+  request_too_large:
+    means: The server refused a request for its length.
+    retry: never
+    fix: Raise the context length to cover the longest input, the output and the chat template.
+    patterns:
+      - {any: [maximum context length is, "longer than the model's context length"], rank: reply}
+      - any: [Request Entity Too Large, HTTP 413]
+        rank: reply
+        fix: Raise the proxy's limit on a request's body (nginx's client_max_body_size).
+  bad_request:
+    means: The server refused a request.
+    retry: never
+    fix: The evidence has the server's reason. `engine.dialect` says which fields Sweep sends.
+
+  # Images and disks
+  image_import:
+    means: The container image could not be imported.
+    retry: same
+    fix: Try again later, or import the image once and name its file in `cluster.images`.
+    patterns:
+      - any: [failed to import docker image, returned error code]
+        near: [401 Unauthorized, 403 Forbidden, 404 Not Found, "error code: 401", "error code: 404"]
+        retry: never
+        fix: Check the image's name and tag, and your credentials for its registry. A wrong name also gives 401.
+      - any: [manifest unknown, pull access denied]
+        retry: never
+        fix: Check the image's name and tag, and your credentials for its registry.
+      - any: [File already exists]
+        with: [.sqsh]
+        fix: Two jobs imported the image at once. Import it once and name its file in `cluster.images`.
+      - {any: [failed to import docker image], rank: suspect}
+  container_failed:
+    means: The container could not start.
+    retry: other
+    fix: This is usually one broken node. Report it to the site.
+    patterns:
+      - {any: [failed to create container filesystem, failed to set capabilities], rank: suspect}
+      - {any: ["pyxis: couldn't start container"], rank: symptom}
+  wrong_architecture:
+    means: A program or image was built for another processor.
+    retry: never
+    fix: Use an image and a `cluster.python` built for the compute nodes. Grace is Arm; login nodes are often x86.
+    patterns:
+      - any: [Exec format error]
+      - {any: ["Image architecture doesn't match"], rank: suspect}
+  image_too_old:
+    means: The image has no kernels for this GPU.
+    retry: never
+    fix: Use an image with a newer CUDA, or point TRITON_PTXAS_PATH at the toolkit's ptxas.
+    patterns:
+      - any: [no kernel image is available]
+      - {any: [is not defined for option], with: [sm_]}
+  download_contention:
+    means: Several processes downloaded the same files at once, or the hub turned them away.
+    retry: same
+    fix: Download the model once, and name its folder in `cluster.models`.
+    patterns:
+      - {any: [Lock acquisition failed, 429 Client Error], rank: suspect}
+  disk_full:
+    means: A disk or a quota is full.
+    retry: never
+    fix: Free some space or raise the quota, then `sweep resume` the run. Finished points are safe.
+    patterns:
+      - any: [No space left on device]
+        with: [" /tmp/", "'/tmp/", /dev/shm, /var/, /raid/]
+        retry: other
+        fix: The node's own disk is full. Report the node to the site.
+      - any: [No space left on device, Disk quota exceeded]
+  stale_file:
+    means: A file on a shared disk was replaced while in use, as when workers share a kernel cache.
+    retry: same
+    fix: Put TRITON_CACHE_DIR, FLASHINFER_WORKSPACE_BASE and other kernel caches on the node's own disk.
+    patterns:
+      - any: [Stale file handle, " ESTALE"]
+      - {any: [Bus error, SIGBUS], rank: last_words}
+  too_many_files:
+    means: A process ran out of file descriptors.
+    retry: never
+    fix: Raise the hard limit on open files (`ulimit -Hn`) on the compute nodes.
+    patterns:
+      - any: [Too many open files]
+
+  # The engine's life
+  port_in_use:
+    means: Another process holds a port that a step needs.
+    retry: same
+    fix: Drop any fixed port from your flags, and ask for exclusive nodes.
+    patterns:
+      - any: [EADDRINUSE, address already in use]
+  not_ready:
+    means: The engine did not come up within `timeouts.ready_s`.
+    retry: same
+    fix: If its log shows it still loading, raise `timeouts.ready_s`. Importing an image counts too.
+    patterns:
+      - {any: [Timed out waiting for engine core processes], rank: suspect}
+      - any: [model_not_found, Model not found]
+        rank: reply
+        fix: The frontend is up but no worker has registered the model. Read the workers' and etcd's logs.
+  stalled:
+    means: No token arrived on any open request for `timeouts.stall_s`.
+    retry: same
+    fix: Read the workers' last lines. If one prefill can really take this long, raise `timeouts.stall_s`.
+    patterns:
+      - {any: ["watchdog timeout ("], rank: suspect}
+      - {any: [RPC call to], with: [timed out], rank: suspect}
+  engine_crashed:
+    means: A step ended unasked, whatever its exit status.
+    retry: same
+    fix: Read the step's log with `sweep logs`. If the image is new, go back to the last one that worked.
+    patterns:
+      - any: [illegal memory access, CUDA_ERROR_ILLEGAL_ADDRESS, device-side assert triggered]
+        fix: A kernel crashed. Go back to the last image that worked, and report it to the engine's makers.
+      - {any: [Segmentation fault, exit code 139], rank: last_words}
+      - any:
+          - EngineDeadError
+          - Engine core initialization failed
+          - EngineCore failed to start
+          - died unexpectedly
+          - Scheduler hit an exception
+          - SIGQUIT received
+          - Capture cuda graph failed
+        rank: symptom
+  unknown:
+    means: Nothing that Sweep knows explains the failure.
+    retry: same
+    fix: Read the logs with `sweep logs`.
+
+  # The scheduler
+  time_limit:
+    means: The job reached its time limit. It goes on in a new job as long as each one finishes a point.
+    retry: same
+    fix: Raise `time`, so that the engine can start and one point can finish.
+    states: [TIMEOUT, DEADLINE]
+    patterns:
+      - any: [DUE TO TIME LIMIT]
+  preempted:
+    means: Slurm took the nodes for another job. This does not use up `retries`.
+    retry: same
+    fix: Use a partition or QOS that is preempted less often, or shorter jobs (`job_per=point`).
+    states: [PREEMPTED, REQUEUED]
+    patterns:
+      - any: [DUE TO PREEMPTION, DUE TO JOB REQUEUE]
+  node_failed:
+    means: A node stopped answering Slurm.
+    retry: other
+    fix: Report the node to the site.
+    states: [NODE_FAIL, BOOT_FAIL]
+    patterns:
+      - any: [DUE TO NODE FAILURE, Node failure on]
+  cancelled:
+    means: Someone cancelled the job or the run.
+    retry: never
+    fix: "`sweep resume` runs it."
+    states: [CANCELLED]
+    patterns:
+      - {any: ["*** JOB"], with: [CANCELLED AT], rank: suspect}
+  job_lost:
+    means: The job ended without a word, as when its supervisor is killed.
+    retry: same
+    fix: Read Slurm's own log of the job with `sweep logs`. Check that `cluster.python` runs on the compute nodes.
+  submit_failed:
+    means: Slurm refused the job.
+    retry: never
+    fix: The evidence has sbatch's reason. Mend the site file, and try it with `sweep doctor`.
+    patterns:
+      - any: [QOSMaxSubmitJob, AssocMaxSubmitJob, AssocGrpSubmitJobs, QOSGrpSubmitJobs]
+        rank: reply
+        retry: same
+        fix: The site limits how many jobs you may queue. Sweep submits the rest as room appears.
+      - any: [Socket timed out on send/recv, Unable to contact slurm controller, Slurm temporarily unable]
+        rank: reply
+        retry: same
+        fix: The controller is busy or restarting. Sweep asks again.
+      - any: [Invalid generic resource]
+        rank: reply
+        fix: "The site refuses this way of asking for GPUs. Drop it with `sbatch: {gpus-per-node: false}`."
+      - {any: [Batch job submission failed, "sbatch: unrecognized option"], rank: reply}
+  deadline:
+    means: The run's `deadline` passed first.
+    retry: never
+    fix: "`sweep resume` runs it."
+  held:
+    means: The trial job or the first jobs failed, so this one was not started.
+    retry: never
+    fix: Mend what made them fail, or `sweep resume` the run to try all the same.
+
+  # Measurements that cannot be trusted or were not made. Whatever finds one gives a closer fix.
+  request_refused:
+    means: The server refused the workload's requests.
+    retry: never
+    fix: The evidence has the server's reason. `engine.dialect` says which fields Sweep sends.
+  unreachable:
+    means: The client could not connect to the server.
+    retry: never
+    fix: Check that the server runs, and that the job's node can reach its address.
+  requests_failed:
+    means: Some of the timed requests failed.
+    retry: never
+    fix: Read the errors in the point's requests and the engine's log.
+  wrong_input_length:
+    means: The server counted other prompt lengths than were asked for.
+    retry: never
+    fix: Check that `model.tokenizer` is the server's tokenizer.
+  wrong_output_length:
+    means: The outputs did not have the lengths asked for.
+    retry: never
+    fix: Set `engine.dialect.force_length` to a way that the server honours.
+  client_saturated:
+    means: The load generator, not the engine, limited the numbers.
+    retry: never
+    fix: Raise `client_processes`, or give the client a node with `own_node`.
+  client_failed:
+    means: The load generator failed.
+    retry: never
+    fix: Read the client's log with `sweep logs`.
+  bad_workload:
+    means: The workload's prompts cannot be built with this tokenizer.
+    retry: never
+    fix: Check the tokenizer, its chat template and `workload.isl`.
+  limit_broken:
+    means: A lower concurrency already broke a `stop_when` limit.
+    retry: never
+    fix: Loosen `stop_when` to measure it.
+  limit_not_met:
+    means: No concurrency met the limits of `search`.
+    retry: never
+    fix: Loosen the limits, or try a faster deployment.
+  degenerate_output:
+    means: The engine's answers loop or make no sense.
+    retry: never
+    fix: Read the point's probes.json, and go back to the last settings that answered well.
+  parity:
+    means: The engine's answers differ from the reference's.
+    retry: never
+    fix: Read the point's parity.json for the first token that differs.
+  accuracy:
+    means: A score fell below its floor, or too far below the reference's.
+    retry: never
+    fix: Read the wrong answers in the point's folder.
+  unchecked:
+    means: A check that was asked for could not run.
+    retry: never
+    fix: Mend what the evidence names, or drop the check.
+  gpu_throttled:
+    means: A warning that a GPU slowed its clocks while the point was measured.
+    retry: never
+    fix: Measure the point again on other nodes, and report the node to the site.
+  gpu_lagging:
+    means: A warning that one GPU ran slower than its peers.
+    retry: never
+    fix: Measure the point again on other nodes, and report the node to the site.
