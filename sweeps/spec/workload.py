@@ -57,7 +57,7 @@ class Goodput(Spec):
 class Workload(Spec):
     name: Line
     isl: Count
-    """The longest prompt, in tokens, with its chat template. With `prompts` it is only a label, by default 0."""
+    """The longest prompt, in tokens, with its chat template. With `prompts`, only a label."""
     osl: Size
     """The longest output, in tokens."""
     requests: Amount = "10x"
@@ -164,7 +164,7 @@ class Measurement(Spec):
             for key in ("prompts", "images", "shared_prefix", "goodput"):
                 if getattr(workload, key):
                     raise ValueError(
-                        f"`workload.{key}` is for Sweep's own client; give {self.client}'s flags in `client_args`"
+                        f"`workload.{key}` needs Sweep's own client, or {self.client}'s `client_args`"
                     )
         return self
 

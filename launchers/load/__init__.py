@@ -1,0 +1,49 @@
+"""Applies a point's load and measures it. Every call blocks."""
+
+from msgspec.structs import replace
+
+from launchers import causes
+from launchers.load import limits, verdict
+from launchers.load.answers import Answer, ask, background
+from launchers.load.prompts import file
+from launchers.load.prompts.batch import batch
+from launchers.load.send import send
+from launchers.load.stream.reply import EMPTY
+from launchers.load.trial import Trial
+from launchers.subject import Subject
+from sweeps.plan import Plan
+from sweeps.records import Failure, Result
+from sweeps.run import Run
+from sweeps.spec.workload import Workload
+
+__all__ = ["Answer", "ask", "background", "greet", "measure", "prepare", "stage"]
+
+
+def stage(plan: Plan, run: Run) -> None:
+    """Before submission: checks the files of prompts, and copies them into the run."""
+    for index in sorted({point.cell for point in plan.points}):
+        if (workload := plan.cells[index]["workload"]).get("prompts"):
+            file.freeze(run.path, Workload.model_validate(workload))
+
+
+def prepare(subject: Subject) -> None:
+    """While the engine loads: does the slow work, whose results are cached."""
+    batch(subject, 1, "prepare", timed=False)
+
+
+def greet(subject: Subject) -> None:
+    """One short request in the workload's form. What it answers is judged with each point."""
+    records = send(subject, batch(subject, 1, "greet", timed=False, brief=True), 1).records
+    if records[0].error != EMPTY and (cause := verdict.failure(records)):
+        cause = replace(cause, evidence=f"the first request failed: {records[0].error}")
+        known = causes.classify_text(records[0].error or "") if cause.name == "requests_failed" else None
+        raise Failure(known or cause)
+
+
+def measure(subject: Subject) -> Result:
+    if skipped := limits.skipped(subject):
+        return skipped
+    if search := subject.cell.search:
+        folder = subject.folder / "trials"
+        return limits.search(subject, search, lambda n: Trial(subject, n, folder / str(n)).run())
+    return Trial(subject, subject.point.streams, subject.folder).run()

@@ -1,0 +1,95 @@
+"""Untimed requests whose answers matter, alone or under load."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from secrets import token_hex
+from typing import Any
+
+from launchers.load.prompts.batch import batch
+from launchers.load.send import send
+from launchers.load.stream.pump import Request
+from launchers.load.stream.reply import EMPTY
+from launchers.load.stream.spread import Seen
+from launchers.load.wire import Wire
+from launchers.subject import Subject
+
+_BACKGROUND_REQUESTS = 50_000
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    reasoning: str
+    finish_reason: str | None
+    prompt_tokens: int | None  # None without usage
+    completion_tokens: int | None
+    logprobs: list[Any]  # each chunk's own object
+    error: str | None  # an empty output is no error here: it is the caller's to judge
+    status: int
+
+
+@dataclass(frozen=True)
+class _Given:
+    wire: Wire
+    bodies: Sequence[dict[str, Any]]
+
+    def __len__(self) -> int:
+        return len(self.bodies)
+
+    def request(self, index: int) -> Request:
+        return Request(self.wire.given(self.bodies[index]))
+
+
+def ask(
+    subject: Subject, bodies: Sequence[dict[str, Any]], concurrency: int = 1, timeout_s: float | None = None
+) -> list[Answer]:
+    """Each body has `prompt` or `messages`. Answers come in the same order.
+
+    A request that outlasts `timeout_s` has the error `timeout`. Without that limit, a stall raises Failure.
+    """
+    if not bodies:
+        return []
+    return [
+        Answer(
+            record.text or "",
+            record.reasoning or "",
+            record.finish_reason,
+            record.input_tokens,
+            record.output_tokens,
+            record.logprobs or [],
+            None if record.error == EMPTY else record.error,
+            record.status,
+        )
+        for record in send(
+            subject, _Given(Wire(subject), bodies), concurrency, keep=True, timeout_s=timeout_s
+        ).records
+    ]
+
+
+@contextmanager
+def background(subject: Subject, streams: int) -> Iterator[None]:
+    """Keeps this many streams of the point's workload running. It enters once they are under way."""
+    if streams < 1:
+        yield
+        return
+    flowing, over = threading.Event(), threading.Event()
+
+    def enough(seen: Seen) -> bool:
+        if (seen.chunks and seen.in_flight >= streams) or seen.finished:
+            flowing.set()
+        return over.is_set()
+
+    requests = batch(subject, max(_BACKGROUND_REQUESTS, 10 * streams), token_hex(4), timed=False)
+    with ThreadPoolExecutor(1) as pool:
+        load = pool.submit(send, subject, requests, streams, enough=enough)
+        load.add_done_callback(lambda _: flowing.set())
+        try:
+            flowing.wait()
+            if load.done():
+                load.result()
+            yield
+        finally:
+            over.set()

@@ -1,0 +1,90 @@
+"""Latency limits: the search for the highest concurrency within them, and skipping what lies beyond."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from launchers.subject import Subject
+from sweeps.records import Cause, Result
+from sweeps.run import write
+from sweeps.spec.workload import Limits
+
+PRECISION = 1.05
+MOST_TRIALS = 10
+
+
+def broken(limits: Limits, metrics: dict[str, float]) -> str | None:
+    """The first limit that these metrics break, in words."""
+    for name, limit in limits.model_dump(exclude_none=True).items():
+        value, is_latency = metrics.get(name), name.endswith("_ms")
+        if value is not None and (value > limit if is_latency else value < limit):
+            return f"{name} is {value:.4g}, {'above' if is_latency else 'below'} the limit of {limit:g}"
+    return None
+
+
+def skipped(subject: Subject) -> Result | None:
+    limits, point = subject.cell.stop_when, subject.point
+    if limits is None:
+        return None
+    for lower, result in subject.earlier:
+        same_curve = (lower.deployment, lower.labels) == (point.deployment, point.labels)
+        trusted = result.state == "done" or (result.cause and result.cause.name != "client_saturated")
+        how = broken(limits, result.metrics)
+        if how and same_curve and trusted and lower.concurrency < point.concurrency:
+            evidence = f"at concurrency {lower.concurrency}, {how}"
+            cause = Cause(name="limit_broken", evidence=evidence, fix="Loosen `stop_when` to measure it.")
+            return Result(state="skipped", cause=cause)
+    return None
+
+
+def highest(ceiling: int, meets: Callable[[int], bool]) -> int:
+    """Bisects on a log scale, since the precision is relative. 0 if even 1 fails."""
+    good, bad = 0, ceiling + 1
+    for _ in range(MOST_TRIALS):
+        if bad - good <= 1:
+            break
+        if bad - 1 > good * PRECISION:
+            trial = min(max(round(math.sqrt(max(good, 1) * bad)), good + 1), bad - 1)
+        elif bad > ceiling:
+            trial = ceiling
+        else:
+            break
+        good, bad = (trial, bad) if meets(trial) else (good, trial)
+    return good
+
+
+def search(subject: Subject, limits: Limits, measure: Callable[[int], Result]) -> Result:
+    trials: dict[int, Result] = {}
+    notes = []
+
+    def meets(streams: int) -> bool:
+        result = trials[streams] = measure(streams)
+        missing = [name for name in limits.model_dump(exclude_none=True) if name not in result.metrics]
+        why = result.cause.evidence if result.cause else broken(limits, result.metrics)
+        why = why or (f"{missing[0]} could not be measured" if missing else None)
+        notes.append({"concurrency": streams, "met": not why, "why_not": why, "metrics": result.metrics})
+        write(subject.folder / "search.json", notes)
+        return not why
+
+    found = highest(subject.point.streams, meets)
+    spent: dict[str, float] = Counter()
+    for trial in trials.values():
+        for phase, seconds in trial.spent.items():
+            spent[phase] += seconds
+    result = replace(trials[found or min(trials)], spent=dict(spent), concurrency=found or min(trials))
+    if not found:
+        why = next(note["why_not"] for note in notes if note["concurrency"] == result.concurrency)
+        evidence = f"even at concurrency {result.concurrency}, {why}"
+        cause = Cause(
+            name="limit_not_met", evidence=evidence, fix="Loosen `search`, or change the deployment."
+        )
+        return replace(result, state="invalid", cause=result.cause or cause)
+    above = min((streams for streams in trials if streams > found), default=None)
+    if above and (stop := trials[above].cause):
+        stop = replace(stop, evidence=f"the search was stopped at concurrency {above}: {stop.evidence}")
+        if stop.name == "client_saturated":  # the engine may have gone higher
+            return replace(result, state="invalid", cause=stop)
+        return replace(result, warnings=[*result.warnings, stop])
+    return result

@@ -1,0 +1,1 @@
+"""What is sent: random prompts of exact length, a file of prompts, and images."""

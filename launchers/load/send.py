@@ -1,0 +1,85 @@
+"""Sends requests to a subject's server, and watches for a stall."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from launchers import causes
+from launchers.load.counters import prefill_progress
+from launchers.load.stream.connection import Address
+from launchers.load.stream.pump import Load, Requests
+from launchers.load.stream.spread import ClientError, Seen, drive
+from launchers.load.stream.tally import Tally
+from launchers.load.wire import api_key
+from launchers.subject import Subject
+from sweeps.records import Cause, Failure
+
+PREFILL_PATIENCE = 10  # times `stall_s`, while the engine's metrics show it reading prompts
+REPORT_S = 1.0
+
+
+class Stall:
+    """Only tokens and finished requests are progress: keep-alive comments are not."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._limit = subject, subject.cell.timeouts.stall_s
+        self._seen = (0, 0)
+        self._token = self._moved = self._scraped = time.monotonic()
+        self._engine: list[float] = []
+
+    def check(self, seen: Seen, idle: bool = False) -> None:
+        now = time.monotonic()
+        if idle or (seen.chunks, seen.finished) != self._seen:
+            self._seen, self._engine = (seen.chunks, seen.finished), []
+            self._token = self._moved = self._scraped = now
+            return
+        if seen.prefilling and now - self._scraped > self._limit / 4:
+            engine, self._scraped = prefill_progress(self._subject), now
+            if engine and self._engine and engine != self._engine:
+                self._moved = now
+            self._engine = engine or self._engine
+        if now - self._moved > self._limit or now - self._token > PREFILL_PATIENCE * self._limit:
+            evidence = (
+                f"no token arrived for {now - self._token:.0f} s; {seen.finished} requests had finished"
+            )
+            raise Failure(causes.named("stalled", evidence))
+
+
+def send(
+    subject: Subject,
+    requests: Requests,
+    streams: int,
+    *,
+    due: Sequence[float] | None = None,
+    keep: bool = False,
+    timeout_s: float | None = None,
+    processes: int = 1,
+    progress: Callable[[str], None] = lambda _: None,
+    enough: Callable[[Seen], bool] = lambda _: False,
+) -> Tally:
+    try:
+        address = Address.of(subject.target.url)
+    except (OSError, ValueError) as error:
+        fix = "See that the server runs there, and read its log."
+        evidence = f"{subject.target.url}: {error}"
+        raise Failure(Cause(name="unreachable", evidence=evidence, fix=fix, retry="same")) from None
+    stall: Stall | None = None
+    reported = 0.0
+
+    def watch(seen: Seen) -> bool:
+        nonlocal stall, reported
+        stall = stall or Stall(subject)
+        stall.check(seen, idle=bool(timeout_s) or not seen.in_flight)
+        if time.monotonic() - reported >= REPORT_S:
+            reported = time.monotonic()
+            progress(f"{seen.finished} of {len(requests)} requests")
+        return enough(seen)
+
+    try:
+        tally = drive(Load(address, requests, streams, due, keep, timeout_s), processes, watch)
+    except ClientError as error:
+        fix = "Look at the client's node: its free memory, and `ulimit -Hn`."
+        raise Failure(Cause(name="client_failed", evidence=str(error), fix=fix)) from None
+    if key := api_key(subject):  # some servers quote it back
+        for record in tally.records:
+            record.error = record.error and record.error.replace(key, "***")
+    return tally

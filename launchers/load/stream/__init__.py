@@ -1,0 +1,1 @@
+"""Sends requests and times their streams. It knows nothing of sweeps or tokenizers."""

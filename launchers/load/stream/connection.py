@@ -1,0 +1,172 @@
+"""One non-blocking HTTP/1.1 connection, with the kernel's time of arrival for all that it reads."""
+
+import errno
+import os
+import select
+import socket
+import ssl
+import struct
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import httptools
+
+from launchers.load.stream.reply import Reply, excerpt
+
+SO_TIMESTAMPNS = 35  # the socket module lacks the name
+TIMESPEC = struct.Struct("qq")
+READ_BYTES = 2**16
+_STAMP_SPACE = socket.CMSG_SPACE(TIMESPEC.size)
+_REFUSAL_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Address:
+    family: int
+    where: Any
+    tls_name: str | None
+
+    @classmethod
+    def of(cls, url: str) -> "Address":
+        """Of a name's addresses, the first that accepts. OSError if none does."""
+        parts = urlsplit(url)
+        tls = parts.scheme == "https"
+        with socket.create_connection((parts.hostname, parts.port or (443 if tls else 80)), 30) as trial:
+            return cls(trial.family, trial.getpeername(), parts.hostname if tls else None)
+
+
+class Connection:
+    """Its methods raise OSError or httptools.HttpParserError. The `on_` methods are httptools' callbacks."""
+
+    reply: Reply
+    _parser: httptools.HttpResponseParser
+
+    def __init__(self, address: Address, context: ssl.SSLContext | None) -> None:
+        self.socket = socket.socket(address.family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        self.fd = self.socket.fileno()
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(OSError):
+            self.socket.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+        self._refused = self.socket.connect_ex(address.where)
+        self._in, self._out = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context and context.wrap_bio(self._in, self._out, server_hostname=address.tls_name)
+        self._connected = self.open = self.busy = self.heard = self.ended = self.reusable = False
+        self._framed = self._closed = False
+        self.stamped = True  # by the kernel
+        self._request = b""
+        self._unsent = memoryview(b"")
+        self._refusal = bytearray()
+        self.served = self.status = 0
+
+    @property
+    def wants_to_write(self) -> bool:
+        return not self._connected or bool(self._unsent)
+
+    def begin(self, request: bytes, reply: Reply) -> None:
+        self.reply, self._request, self.status = reply, request, 0
+        self.busy, self.heard, self.ended, self.reusable, self._framed = True, False, False, False, False
+        self._refusal.clear()
+        self.on_body = self._on_body
+        self._parser = httptools.HttpResponseParser(self)
+
+    def write(self) -> None:
+        """Goes on with connecting, the TLS handshake and the request, as far as the socket allows."""
+        if not self._connected:
+            code = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) or self._refused
+            if code not in (0, errno.EINPROGRESS):
+                raise OSError(code, os.strerror(code))
+            self._connected, self.open = True, self._tls is None
+        if self._tls is not None:
+            with suppress(ssl.SSLWantReadError):
+                self._tls.do_handshake()
+                self.open = True
+                if self._request:
+                    self._tls.write(self._request)
+                    self._request = b""
+            if self._out.pending:
+                self._unsent = memoryview(bytes(self._unsent) + self._out.read())
+        elif self._request:
+            self._unsent, self._request = memoryview(self._request), b""
+        if self._unsent:
+            with suppress(BlockingIOError):
+                self._unsent = self._unsent[self.socket.send(self._unsent) :] or memoryview(b"")
+
+    def read(self) -> None:
+        try:
+            data, ancillary, _, _ = self.socket.recvmsg(READ_BYTES, _STAMP_SPACE)
+        except BlockingIOError:
+            return
+        if self._tls is not None and data:
+            data = self._decrypt(self._tls, data)
+            if not data and not self._closed:
+                return
+        if not data or not self.busy:
+            self._end_of_file()
+            return
+        self.heard = True
+        if ancillary:
+            self.reply.stamp = ancillary[0][2]
+        else:
+            self.reply.stamp, self.stamped = TIMESPEC.pack(*divmod(time.time_ns(), 10**9)), False
+        self._parser.feed_data(data)
+        if self._closed or not self._framed:
+            self._end_unframed()
+
+    def was_reset(self) -> bool:
+        """A server that closes with a request unread sends a reset. It may be a moment behind the close."""
+        hangup = select.poll()
+        hangup.register(self.fd, select.POLLHUP)
+        return bool(hangup.poll(200))
+
+    def release(self) -> None:
+        """The reply is over."""
+        if self.status and self.status != 200:
+            self.reply.error = f"HTTP {self.status}: {excerpt(self._refusal)}"
+        self.reply.close()
+        self.busy = self.ended = False
+        self.served += 1
+        del self._parser, self.on_body, self.reply  # they form a cycle, and the collector is off
+
+    def _decrypt(self, tls: ssl.SSLObject, data: bytes) -> bytes:
+        self._in.write(data)
+        if not self.open:
+            self.write()
+        pieces = []
+        with suppress(ssl.SSLWantReadError):
+            while self.open and not self._closed:
+                pieces.append(tls.read(READ_BYTES))
+                self._closed = not pieces[-1]
+        return b"".join(pieces)
+
+    def _end_unframed(self) -> None:
+        if self._closed and not self.ended:
+            self._end_of_file()
+        self.reusable &= not self._closed
+        self.ended |= self.reply.done
+
+    def _end_of_file(self) -> None:
+        if not self.busy or not self.status:
+            raise ConnectionError("the server closed the connection without an answer")
+        if self._framed:
+            raise ConnectionError("the stream was cut: the server closed the connection")
+        self.ended = True
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._framed |= name.lower() in (b"content-length", b"transfer-encoding")
+
+    def on_headers_complete(self) -> None:
+        self.status = self._parser.get_status_code()
+
+    def _on_body(self, piece: bytes) -> None:
+        if self.status == 200:
+            self.reply.feed(piece)
+        elif len(self._refusal) < _REFUSAL_BYTES:
+            self._refusal += piece
+
+    def on_message_complete(self) -> None:
+        if self.status >= 200:
+            self.ended = True
+            self.reusable = self._parser.should_keep_alive() and not self._unsent

@@ -1,0 +1,170 @@
+"""Reads the server-sent events of one completions or chat stream."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+MAX_EVENT_BYTES = 2**24
+EXCERPT = 400
+EMPTY = "the output is empty"
+
+
+class Delta(Struct, gc=False):
+    content: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    refusal: str | None = None
+    tool_calls: Any = None
+
+
+class Choice(Struct, gc=False):
+    text: str | None = None
+    delta: Delta | None = None
+    finish_reason: str | None = None
+    logprobs: Any = None
+
+
+class Details(Struct, gc=False):
+    cached_tokens: int | None = None
+
+
+class Usage(Struct, gc=False):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: Details | None = None
+
+
+class Event(Struct, gc=False):
+    choices: list[Choice] | None = None
+    usage: Usage | None = None
+    error: Any = None
+
+
+_decode = msgspec.json.Decoder(Event).decode
+
+
+def excerpt(raw: bytes | bytearray) -> str:
+    return " ".join(raw[:EXCERPT].decode(errors="replace").split())
+
+
+class Reply:
+    """Feed it the body in any pieces. Each event that brings tokens adds the current `stamp` to `stamps`."""
+
+    def __init__(self, keep: bool) -> None:
+        self.keep = keep
+        self.stamp = b""
+        self.stamps = bytearray()
+        self.text: list[str] = []
+        self.reasoning: list[str] = []
+        self.logprobs: list[Any] = []
+        self.usage: Usage | None = None
+        self.finish_reason: str | None = None
+        self.done = False
+        self.error: str | None = None
+        self._line = bytearray()  # the start of a line whose end has not come
+        self._data = bytearray()  # data lines that are not yet a whole JSON value
+        self._other = b""  # the first line that is not of an event stream
+        self._announced = False  # `event: error`
+        self._clean = True  # none of the three buffers and flags above matters to the next piece
+
+    def feed(self, piece: bytes) -> None:
+        # Nearly every piece is one whole event.
+        if (
+            self._clean
+            and piece[:7] == b"data: {"
+            and piece.find(b"\n") == len(piece) - 2
+            and piece[-1] == 10
+        ):
+            try:
+                self._take(_decode(piece[6:]), piece)
+                return
+            except ValueError:
+                pass
+        *lines, rest = piece.split(b"\n")
+        if lines and self._line:
+            lines[0] = bytes(self._line) + lines[0]
+            self._line.clear()
+        for line in lines:
+            self._read(line)
+        self._line += rest
+        if len(self._line) + len(self._data) > MAX_EVENT_BYTES:
+            self.fail("an event is longer than 16 MiB")
+            self._line.clear()
+            self._data.clear()
+        self._clean = not (self._line or self._data or self._announced)
+
+    def close(self) -> None:
+        """The body has ended."""
+        if self._line or self._data:
+            self.feed(b"\n\n")
+        if not self.stamps and self._other:
+            self.fail(f"the reply is not an event stream: {excerpt(self._other)}")
+        if self.finish_reason in ("abort", "error", "cancelled"):
+            self.fail(f"the finish reason is {self.finish_reason}")
+        if not (self.finish_reason or self.done):
+            self.fail("the stream was cut: it has neither a finish reason nor [DONE]")
+        if not self.stamps or (self.usage and self.usage.completion_tokens == 0):
+            self.fail(EMPTY)
+
+    def fail(self, error: str) -> None:
+        self.error = self.error or error
+
+    def _read(self, line: bytes) -> None:
+        name, _, value = line.partition(b":")
+        value = value.strip()
+        if name == b"error" or (name == b"data" and self._announced):
+            self.fail(f"an error in the stream: {excerpt(value)}")
+        elif name == b"data" and value == b"[DONE]":
+            self._end_event()
+            self.done = True
+        elif name == b"data" and value:
+            self._data += value
+            if value.endswith(b"}"):  # some servers leave out the empty line, so do not wait for it
+                try:
+                    self._take(_decode(self._data), value)
+                    self._data.clear()
+                except ValueError:
+                    pass
+        elif name == b"event":
+            self._announced = value == b"error"
+        elif not line.strip():
+            self._end_event()
+        elif name not in (b"", b"id", b"retry", b"data"):
+            self._other = self._other or line[:EXCERPT]
+
+    def _end_event(self) -> None:
+        if self._data:
+            self.fail(f"an event cannot be read: {excerpt(self._data)}")
+            self._data.clear()
+        if self._announced:
+            self.fail("an error in the stream")
+            self._announced = False
+
+    def _take(self, event: Event, raw: bytes) -> None:
+        if event.error is not None or (event.choices is None and b'"error"' in raw):
+            self.fail(f"an error in the stream: {excerpt(raw.removeprefix(b'data:'))}")
+            return
+        if event.usage is not None:
+            self.usage = event.usage
+        if not event.choices:
+            return
+        choice = event.choices[0]
+        delta, text = choice.delta, choice.text
+        if choice.finish_reason:
+            self.finish_reason = choice.finish_reason
+        if delta is None:
+            # A special token decodes to nothing, and still arrived.
+            if text or not (text is None or choice.finish_reason or event.usage):
+                self.stamps += self.stamp
+        else:
+            text = delta.content or delta.refusal
+            thought = delta.reasoning_content or delta.reasoning
+            if text or thought or delta.tool_calls:
+                self.stamps += self.stamp
+            if thought and self.keep:
+                self.reasoning.append(thought)
+        if self.keep:
+            self.text.append(text or "")
+            if choice.logprobs:
+                self.logprobs.append(choice.logprobs)

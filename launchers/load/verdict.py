@@ -1,0 +1,164 @@
+"""Whether a measurement can be trusted."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from launchers import causes
+from launchers.load.stream.tally import Record, Tally
+from launchers.subject import Subject
+from sweeps.records import Cause
+
+# The client shaped the numbers if its mean delay is this share of the latency that it could have moved, and
+# is more than any busy machine adds.
+SATURATED_SHARE, SATURATED_MEAN_S, SATURATED_TOTAL_S = 0.05, 0.010, 1.0
+LAGGED_SHARE, LAGGED_MEAN_S = 0.01, 0.002
+BLURRED_SHARE = 0.05
+# Servers differ in whether they add a first token, and in a few merges.
+INPUT_SHARE, INPUT_TOKENS = 0.02, 2
+RECOUNT_SHARE = 0.2  # text that is decoded and encoded again changes length
+_MORE_CLIENT = "Give the client more cores, or a node of its own with `own_node: [client]`."
+_REFUSALS = (
+    ("generation_config", "Set `engine.dialect.force_length` to `ignore_eos`, or to `none`."),
+    (
+        "ignore_eos",
+        "Set `engine.dialect.force_length` to `none`, or to `generation_config` for `transformers serve`.",
+    ),
+    ("stream_options|include_usage", "Set `engine.dialect.body: {stream_options: null}`."),
+    ("^HTTP 40[13]", "Name the variable that holds the server's key in `engine.api_key_env`."),
+    (
+        "context|too long|max_model_len|max_seq_len",
+        "Lower `isl` or `osl`, or raise the engine's context length.",
+    ),
+    ("^HTTP 404.*model", "Set `model.served_name` to a name that the server lists at /v1/models."),
+    ("^HTTP 40[45]", "Check the server's URL. If it has only the chat API, set `workload.api: chat`."),
+    ("^HTTP 429", "The server limits its rate. Lower the concurrency, or set `workload.rate`."),
+    ("", "Make `engine.dialect` fit the server: `force_length`, or `body` (a null there drops a field)."),
+)
+
+
+def failure(records: Sequence[Record]) -> Cause | None:
+    failed = [record for record in records if record.error]
+    if not failed:
+        return None
+    kinds = Counter(re.sub(r"\d{4,}", "", record.error or "")[:60] for record in failed)
+    commonest = kinds.most_common(1)[0][0]
+    example = next(r for r in failed if re.sub(r"\d{4,}", "", r.error or "").startswith(commonest))
+    error = example.error or ""
+    evidence = f"{len(failed)} of {len(records)} requests failed: {error}"
+    if len(failed) == len(records) and 400 <= example.status < 500:
+        fix = next(fix for pattern, fix in _REFUSALS if re.search(pattern, error, re.IGNORECASE))
+        return Cause(name="request_refused", evidence=evidence, fix=fix)
+    known = causes.classify_text(error)
+    fix = known.fix if known else "Read the engine's log. requests.jsonl has each request's error."
+    if "CERTIFICATE_VERIFY_FAILED" in error:
+        fix = "Set SSL_CERT_FILE to the certificate of the authority that signed the server's."
+    return Cause(name="requests_failed", evidence=evidence, fix=fix)
+
+
+def objection(subject: Subject, tally: Tally, recounted: bool) -> Cause | None:
+    """Why the numbers do not stand, if they do not."""
+    records = tally.records
+    return failure(records) or _lengths(subject, records, recounted) or saturation(subject, tally)
+
+
+def saturation(subject: Subject, tally: Tally) -> Cause | None:
+    for delay, share, what in _shaping(subject, tally):
+        total = delay * len(tally.records)
+        if share > SATURATED_SHARE and delay > SATURATED_MEAN_S and total > SATURATED_TOTAL_S:
+            return Cause(name="client_saturated", evidence=_lag(delay, share, what, tally), fix=_MORE_CLIENT)
+    return None
+
+
+def blurred(tally: Tally) -> bool:
+    """Chunks waited together to be read, so their gaps are lost. First and last times are not."""
+    merged = tally.gaps[0] / max(1.0, tally.gaps.sum())
+    return bool(min(merged, tally.behind) > BLURRED_SHARE and tally.cpu > 0.5)
+
+
+def warnings(subject: Subject, tally: Tally, found: dict[str, float], recounted: bool) -> Iterator[Cause]:
+    workload = subject.cell.workload
+    ok = [record for record in tally.records if record.error is None]
+    if not ok or subject.point.simulated:
+        return
+    for delay, share, what in _shaping(subject, tally):
+        if share > LAGGED_SHARE and delay > LAGGED_MEAN_S:
+            yield Cause(name="client_lagged", evidence=_lag(delay, share, what, tally), fix=_MORE_CLIENT)
+    if blurred(tally):
+        evidence = "the client read several chunks at once, so the ITL percentiles are left out"
+        yield Cause(name="client_lagged", evidence=evidence, fix=_MORE_CLIENT)
+    if recounted:
+        evidence = "the server sent no usage, so the client counted the tokens"
+        yield Cause(name="no_usage", evidence=evidence, fix="Have it heed `stream_options.include_usage`.")
+    if not _forced(subject) and (short := sum(r.finish_reason != "length" for r in ok)):
+        evidence = f"{short} of {len(ok)} outputs ended before their length, which the dialect does not force"
+        yield Cause(name="short_outputs", evidence=evidence)
+    if (queued := fmean(r.queued_s for r in ok)) > max(0.001, 0.01 * fmean(r.e2e_s for r in ok)):
+        evidence = (
+            f"requests waited {1e3 * queued:.0f} ms on average for a free stream, which no latency counts"
+        )
+        yield Cause(name="rate_not_held", evidence=evidence, fix="Raise `concurrency`, or lower `rate`.")
+    bundled = (found["tokens_per_chunk"] - 1) / max(1.0, found["output_tokens"] / len(ok) - 1)
+    if bundled > 0.01 and found["tokens_per_chunk"] >= 2:
+        evidence = f"with {found['tokens_per_chunk']:.1f} tokens a chunk, TPOT may read {bundled:.0%} low"
+        yield Cause(name="bundled_chunks", evidence=evidence, fix="Lower the engine's stream interval.")
+    if not workload.prompts and found.get("cache_hit_rate", 0) > _cacheable(subject) + 0.05:
+        evidence = (
+            f"{found['cache_hit_rate']:.0%} of prompt tokens came from the cache, though prompts are new"
+        )
+        yield Cause(name="cache_hits", evidence=evidence, fix="See whether others use the server.")
+
+
+def _cacheable(subject: Subject) -> float:
+    workload = subject.cell.workload
+    template = 64 if workload.chat_template or workload.api == "chat" or workload.images else 2
+    return (workload.shared_prefix + template) / (workload.isl * workload.range_ratio)
+
+
+def _forced(subject: Subject) -> bool:
+    return subject.cell.engine.dialect.force_length != "none"
+
+
+def _lengths(subject: Subject, records: Sequence[Record], recounted: bool) -> Cause | None:
+    def wrong_output(record: Record) -> bool:
+        asked, got = record.asked_tokens or 0, record.output_tokens or 0
+        slack = RECOUNT_SHARE * asked if recounted else 0
+        ended_by_itself = not _forced(subject) and record.finish_reason != "length"
+        return got > asked + slack or (got < asked - slack and not ended_by_itself)
+
+    def wrong_input(record: Record) -> bool:
+        sent, counted = record.sent_tokens, record.input_tokens
+        return bool(sent and counted and abs(counted - sent) > max(INPUT_TOKENS, INPUT_SHARE * sent))
+
+    if wrong := list(filter(wrong_output, records)):
+        evidence = f"{len(wrong)} of {len(records)} outputs have the wrong length"
+        evidence += f", such as {wrong[0].output_tokens} tokens of {wrong[0].asked_tokens}"
+        fix = "See that the context holds isl + osl, and that the server heeds `engine.dialect.force_length`."
+        return Cause(name="wrong_output_length", evidence=evidence, fix=fix)
+    if wrong := list(filter(wrong_input, records)):
+        evidence = f"the server counts {len(wrong)} of {len(records)} prompts differently"
+        evidence += f", such as {wrong[0].input_tokens} tokens for {wrong[0].sent_tokens}"
+        fix = "Set `model.tokenizer` to the server's own, with the same chat template."
+        return Cause(name="wrong_input_length", evidence=evidence, fix=fix)
+    return None
+
+
+def _shaping(subject: Subject, tally: Tally) -> list[tuple[float, float, str]]:
+    ok = [record for record in tally.records if record.ttft_s is not None]
+    if not ok or subject.point.simulated:
+        return []
+    lag, doubt = fmean(record.lag_s for record in ok), fmean(record.doubt_s for record in ok)
+    return [
+        (lag, lag / max(1e-9, fmean(r.e2e_s for r in ok)), "sent requests {} late, {} of their latency"),
+        (
+            doubt,
+            doubt / max(1e-9, fmean(r.ttft_s or 0 for r in ok)),
+            "saw first tokens {} late, {} of the TTFT",
+        ),
+    ]
+
+
+def _lag(delay: float, share: float, what: str, tally: Tally) -> str:
+    said = what.format(f"{1e3 * delay:.0f} ms", f"{share:.0%}")
+    return f"on average the client {said}; processes: {tally.processes}, the busiest at {tally.cpu:.0%} CPU"

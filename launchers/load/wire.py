@@ -1,0 +1,68 @@
+"""A request as bytes, in the server's dialect."""
+
+import json
+import os
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from launchers.load.tokens import bad_workload
+from launchers.subject import Subject
+
+PATHS = {False: "/v1/completions", True: "/v1/chat/completions"}  # by whether it is chat
+
+
+def api_key(subject: Subject) -> str | None:
+    name = subject.cell.engine.api_key_env
+    if name is None:
+        return None
+    key = os.environ.get(name, "").strip()
+    if not key or not (key.isascii() and key.isprintable()):
+        problem = "holds characters that no API key has" if key else "is not set in the job"
+        raise bad_workload(f"{name} {problem}", f"Export {name} before you submit.")
+    return key
+
+
+def length_fields(force_length: str, count: int) -> dict[str, Any]:
+    """What makes the server write exactly `count` tokens."""
+    if force_length == "generation_config":
+        # With continuous batching, `transformers serve` heeds only the second.
+        return {"generation_config": json.dumps({"min_new_tokens": count, "eos_token_id": -1})}
+    return {"ignore_eos": True} if force_length == "ignore_eos" else {}
+
+
+class Wire:
+    def __init__(self, subject: Subject) -> None:
+        url, self._dialect = urlsplit(subject.target.url), subject.cell.engine.dialect
+        key = api_key(subject)
+        headers = f"Host: {url.netloc.rpartition('@')[2]}\r\nUser-Agent: infersweep\r\n"
+        headers += "Content-Type: application/json\r\n" + (f"Authorization: Bearer {key}\r\n" if key else "")
+        base = quote(url.path.rstrip("/").removesuffix("/v1"), safe="/%:@")
+        query = f"?{url.query}" if url.query else ""
+        self._heads = {
+            chat: f"POST {base}{path}{query} HTTP/1.1\r\n{headers}".encode() for chat, path in PATHS.items()
+        }
+        self._fields = {
+            "model": subject.target.model,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "temperature": 0,
+        }
+
+    def given(self, body: dict[str, Any]) -> bytes:
+        """The caller's own fields win."""
+        return self._frame("messages" in body, self._encode(self._fields | self._dialect.body | body))
+
+    def timed(self, chat: bool, content: bytes, max_tokens: int) -> bytes:
+        """`content` is the prompt or the messages, already as JSON."""
+        lengths = {"max_tokens": max_tokens, **length_fields(self._dialect.force_length, max_tokens)}
+        prompt = {"messages" if chat else "prompt": msgspec.Raw(content)}
+        return self._frame(chat, self._encode(self._fields | lengths | self._dialect.body | prompt))
+
+    def _frame(self, chat: bool, body: bytes) -> bytes:
+        return b"%bContent-Length: %d\r\n\r\n%b" % (self._heads[chat], len(body), body)
+
+    @staticmethod
+    def _encode(fields: dict[str, Any]) -> bytes:
+        return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})

@@ -1,0 +1,27 @@
+"""A point on a live server, without a job around it."""
+
+from secrets import token_hex
+
+from launchers.subject import Subject
+from sweeps.plan import Point, Target
+from sweeps.spec.cell import Cell
+
+
+def make_subject(url, tokenizer, run, streams=2, workload=None, engine=None, target=None, **settings):
+    simulated, earlier = settings.pop("simulated", False), settings.pop("earlier", [])
+    cell = Cell.model_validate(
+        {
+            "model": {"name": "m", "id": "m"},
+            "hardware": {"name": "cpu", "vendor": "cpu"},
+            "engine": {"name": "e", "kind": "endpoint", "url": url} | (engine or {}),
+            "parallelism": {"name": "p"},
+            "workload": {"name": "w", "isl": 40, "osl": 6, "requests": "2x", "warmup": 0} | (workload or {}),
+            "concurrency": streams,
+        }
+        | settings
+    )
+    sizes = {"isl": cell.workload.isl, "osl": cell.workload.osl, "concurrency": streams, "streams": streams}
+    names = dict.fromkeys(("id", "series", "job", "deployment"), "x")
+    point = Point(**names, **sizes, cell=0, labels={}, gpus=0, nodes=1, simulated=simulated)
+    server = Target(url=url, model="m", **(target or {}))
+    return Subject(point, cell, server, tokenizer, token_hex(4), run, run / "point", earlier, lambda *_: None)
