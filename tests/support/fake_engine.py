@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 import zlib
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TEXT = """
@@ -32,8 +32,10 @@ def options():
     add("--port", type=int, required=True)
     add("--host", default="127.0.0.1")
     add("--journal", help="append a line of JSON for each start, ready, request, served and fault")
+    add("--name", help="what the journal calls it")
     add("--load-s", type=float, default=0, help="how long it takes to start")
     add("--ttft-s", type=float, default=0.002)
+    add("--one-prefill", action="store_true", help="requests take turns to wait out --ttft-s")
     add("--tpot-s", type=float, default=0.002)
     add("--daemon", action="store_true", help="leave a child in a session of its own")
     add("--ignore-term", action="store_true")
@@ -53,7 +55,9 @@ def note(event, **fields):
     if args.journal:
         where = {"node": socket.gethostname(), "pid": os.getpid(), "job": os.environ.get("SLURM_JOB_ID")}
         with open(args.journal, "a") as file:  # noqa: PTH123 (pathlib would slow its start)
-            file.write(json.dumps({"event": event, "at": time.time(), **where, **fields}) + "\n")
+            file.write(
+                json.dumps({"event": event, "name": args.name, "at": time.time(), **where, **fields}) + "\n"
+            )
 
 
 def strike():
@@ -158,8 +162,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
+        with prefill if args.one_prefill else nullcontext():
+            pause(args.ttft_s)
         for number, word in enumerate(words, 1):
-            pause(args.ttft_s if number == 1 else args.tpot_s)
+            pause(args.tpot_s if number > 1 else 0)
             if number == len(words):
                 served()
             self.event(chunk(f" {word}", reason if number == len(words) else None))
@@ -183,6 +189,7 @@ class Server(ThreadingHTTPServer):
 
 if __name__ == "__main__":
     args, frozen, lock, count = options(), threading.Event(), threading.Lock(), {"seen": 0, "open": 0}
+    prefill = threading.Lock()
     signal.signal(signal.SIGUSR1, lambda *_: frozen.set())
     if args.ignore_term:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -5,10 +5,12 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support import ROOT
+import psutil
+
+from tests.support import ROOT, wait_for
 
 SCRIPT = str(ROOT / "tools" / "slurm-lab")
 
@@ -53,10 +55,12 @@ class Lab:
         assert not (check and done.returncode), f"{argv} failed: {done.stderr}"
         return done.stdout.strip()
 
-    def jobs(self, under="/"):
-        """Queued, running and completing jobs whose working folder is under the given one."""
+    def jobs(self, under="/", ended=False):
+        """Jobs whose working folder is under the given one. Slurm remembers an ended job for 5 minutes."""
         fields = {"id": "%i", "state": "%T", "nodes": "%N", "name": "%j", "folder": "%Z"}
-        rows = self.run("squeue", "--noheader", f"--format={'|'.join(fields.values())}").splitlines()
+        rows = self.run(
+            "squeue", "-h", f"--format={'|'.join(fields.values())}", *["-tall"] * ended
+        ).splitlines()
         jobs = [dict(zip(fields, row.split("|", 4), strict=True)) for row in rows]
         return [job for job in jobs if Path(job["folder"]).is_relative_to(under)]
 
@@ -69,3 +73,76 @@ class Lab:
             yield folder
         finally:
             subprocess.run(["umount", "--lazy", folder], check=True)
+
+    @contextmanager
+    def full(self, disk):
+        """Leaves no room on one of the small disks."""
+        ballast = disk / "ballast"
+        subprocess.run(["dd", "if=/dev/zero", f"of={ballast}", "bs=1M"], capture_output=True)
+        try:
+            yield
+        finally:
+            ballast.unlink()
+
+    def preempt(self, node):
+        urgent = ["--partition=urgent", "--exclusive", f"--nodelist={node}", "--output=/dev/null"]
+        self.run("sbatch", *urgent, "--wrap=true", cwd=self.path)
+
+    def expire(self, job):
+        """Brings a running job's time limit forward. Slurm notices within 30 s."""
+        self.run("scontrol", "update", f"JobId={job}", "EndTime=now+1", check=False)
+
+    def processes(self, host):
+        """Those in the host's own network namespace."""
+        namespace = self.run("readlink", "/proc/self/ns/net", host=host)
+        found = []
+        for process in psutil.process_iter():
+            with suppress(OSError):
+                if str(Path(f"/proc/{process.pid}/ns/net").readlink()) == namespace:
+                    found.append(process)
+        return found
+
+    @contextmanager
+    def controller_down(self):
+        controller = psutil.Process(int((self.path / "slurmctld.pid").read_text()))
+        controller.terminate()
+        wait_for(lambda: has_ended(controller), "the controller to stop")
+        try:
+            yield
+        finally:
+            self._start("login", "slurmctld")
+
+    @contextmanager
+    def slurmd_down(self, node):
+        """The node's jobs run on."""
+        daemon = psutil.Process(int((self.path / "spool" / f"{node}.pid").read_text()))
+        daemon.kill()
+        try:
+            yield
+        finally:
+            wait_for(lambda: has_ended(daemon), "slurmd to end")
+            self._start(node, "slurmd", "-N", node)
+
+    @contextmanager
+    def node_down(self, node):
+        """As in a power cut. The controller is told at once, where it would take it minutes to notice."""
+        with self.slurmd_down(node):
+            victims = self.processes(node)
+            for end in (psutil.Process.suspend, psutil.Process.kill):  # so that none sees another die
+                for process in victims:
+                    with suppress(psutil.NoSuchProcess):
+                        end(process)
+            self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=power")
+            yield
+        self.run("scontrol", "update", f"NodeName={node}", "State=RESUME", check=False)
+
+    def _start(self, host, *daemon):
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        subprocess.run(self.command(*daemon, host=host), check=True, **quiet)
+
+
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
