@@ -46,6 +46,15 @@ class Row:
     def name(self) -> str:
         return self.labels["parallelism"]
 
+    @property
+    def marks(self) -> list[str]:
+        """What must be said wherever its numbers appear."""
+        return [mark for mark in ("simulated", "pinned") if getattr(self, mark)]
+
+    @property
+    def outcome(self) -> str:
+        return f"{self.state}: {self.cause.name}" if self.cause else self.state
+
 
 def of_run(snapshot: Snapshot) -> list[Row]:
     """A row for every planned point."""
@@ -108,13 +117,8 @@ def _provenance(snapshot: Snapshot, status: Status, attempt: Try | None) -> dict
 
 
 def varying(rows: list[Row]) -> list[str]:
-    """The labels that tell these rows apart."""
+    """The labels that tell these rows apart. The layout is always among them."""
     names = dict.fromkeys(name for row in rows for name in row.labels)
-    return [name for name in names if len({row.labels.get(name) for row in rows}) > 1]
-
-
-def figure(value: float | None) -> str | None:
-    """For people: three significant digits at the least, and never an exponent."""
-    if value is None:
-        return None
-    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2 if abs(value) >= 1 else 3}f}"
+    return [
+        name for name in names if name == "parallelism" or len({row.labels.get(name) for row in rows}) > 1
+    ]

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from analysis.rows import Row, figure
+from analysis.rows import Row
+from analysis.words import figure
 from sweeps.records import Cause
 
 FALL = 0.05  # of the best throughput at a lower concurrency

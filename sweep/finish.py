@@ -1,25 +1,109 @@
-"""The end of a run: its files, its verdict and its summary."""
+"""The end of a run: its files, its verdict and its summary. Heavy libraries load only if there is work."""
 
-from analysis import hours, rows, sanity, verdicts
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from analysis import hours, overview, rows, sources
+from analysis.sources import Source
+from launchers import webhook
 from sweep import output
-from sweeps import state
-from sweeps.run import Run, write_bytes
+from sweeps.errors import CannotStart
+from sweeps.identity import digest
+from sweeps.plan import Data
+from sweeps.run import Run, read, write, write_bytes
 from sweeps.state import Snapshot
 
+if TYPE_CHECKING:
+    from analysis.regression.history import History
 
-def finish(run: Run) -> bool:
+
+class Reported(Data, kw_only=True):
+    written: str = ""  # a digest of what the files were made from
+    posted: str = ""  # of the states that the webhook was told
+    verdict: list[str] = []
+    regression: bool = False
+
+
+def finish(run: Run, again: bool = False) -> bool:
+    """True on a regression. `again` writes the files even if they are current."""
+    with run.lock("report-lock"):
+        source, path = sources.of_run(run), run.path / "reported.json"
+        assert source.snapshot
+        if not source.snapshot.plans:
+            raise CannotStart(f"{run.path} has no plan yet. Run the sweep again.")
+        options = [*source.snapshot.plans.values()][-1].options
+        reported = read(path, Reported) or Reported()
+        states = digest([(row.id, row.outcome) for row in source.rows])
+        inputs = digest(states, [one.outcome for one in source.snapshot.tries], _acceptances(run))
+        if again or reported.written != inputs or not all((run.path / name).exists() for name in FILES):
+            history = _history(source) if options.get("nightly") else None
+            write_files(run.path, [source], [], history)
+            reported.written = inputs
+            reported.verdict, reported.regression = _verdict(history) if history else ([], False)
+            write(path, reported)
+        variable = options.get("webhook_env")
+        due = variable and source.snapshot.finished and reported.posted != states and not again
+        if due and _post(str(variable), overview.message(source, reported.verdict)):
+            reported.posted = states
+            write(path, reported)
+        return reported.regression
+
+
+FILES = ("results.csv", "report.html")
+
+
+def write_files(
+    folder: Path, found: list[Source], references: list[Source], history: "History | None"
+) -> None:
+    from analysis import page
     from analysis.export import table
 
-    with run.lock("report-lock"):
-        found = sanity.annotate(rows.of_run(verdicts.judged(state.snapshot(run))))
-        write_bytes(run.path / "results.csv", table.csv(found))
-    return False
+    write_bytes(folder / "results.csv", table.csv([row for source in found for row in source.rows]))
+    write_bytes(folder / "report.html", page.html(found, references, history))
 
 
 def show(snapshot: Snapshot) -> None:
-    found = sanity.annotate(rows.of_run(snapshot))
-    output.table(
-        ["point", "state", "tok/s"],
-        [[r.id, r.state, rows.figure(r.metrics.get("output_tok_s"))] for r in found],
-    )
+    """The results table, the checks on it and where the time went."""
+    show_rows(sources.of_snapshot(snapshot).rows)
     output.say(hours.account(snapshot))
+    if snapshot.finished and (reported := read(snapshot.run.path / "reported.json", Reported)):
+        for line in reported.verdict:
+            output.say(line)
+
+
+def show_rows(found: list[rows.Row]) -> None:
+    output.table(*overview.table(found))
+    for line in overview.warnings(found):
+        output.say(line)
+
+
+def _acceptances(run: Run) -> bytes:
+    path = run.path / "accepted.json"
+    return path.read_bytes() if path.exists() else b""
+
+
+def _history(source: Source) -> "History | None":
+    from analysis.regression import history, judge
+
+    return history.up_to(source, judge.Rules())
+
+
+def _verdict(history: "History") -> tuple[list[str], bool]:
+    from analysis.regression import summary
+
+    changes = sorted(history.changes, key=summary.worst_first)
+    labels = rows.varying([change.row for change in changes])
+    moved = [
+        f"{overview.describe(change.row, labels)}: {change.verdict}, {change.reason}, since {change.since}"
+        for change in changes
+        if change.verdict in ("better", "worse")
+    ]
+    return [summary.headline(changes), *overview.first(moved)], summary.regressed(changes)
+
+
+def _post(variable: str, text: str) -> bool:
+    url = os.environ.get(variable, "").strip()
+    if problem := webhook.post(url, text) if url else "it is not set here":
+        output.errors.print(f"sweep: no summary went to ${variable}: {problem}. `sweep resume` tries again.")
+    return not problem

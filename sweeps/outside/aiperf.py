@@ -24,7 +24,7 @@ _TOTALS = {
     "total_output_sequence_length": "output_tokens",
     "output_token_throughput": "output_tok_s",
     "total_token_throughput": "total_tok_s",
-    "request_throughput": "requests_s",
+    "request_throughput": "req_s",
     "benchmark_duration": "duration_s",
 }
 

@@ -14,7 +14,7 @@ _NAMES = {
     "output_throughput": "output_tok_s",
     "total_token_throughput": "total_tok_s",
     "total_throughput": "total_tok_s",
-    "request_throughput": "requests_s",
+    "request_throughput": "req_s",
     "duration": "duration_s",
     "accept_length": "acceptance_length",
     "spec_decode_acceptance_length": "acceptance_length",

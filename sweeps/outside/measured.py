@@ -71,5 +71,5 @@ def settled(tool: str, given: dict[str, float | None], **facts: Any) -> Measured
         evidence = "no request succeeded"
     else:
         return Measured(tool=tool, metrics=metrics, **facts)
-    facts["cause"] = Cause(name="failed_requests", evidence=evidence, fix="Read the server's log.")
+    facts["cause"] = Cause(name="requests_failed", evidence=evidence, fix="Read the server's log.")
     return Measured(tool=tool, metrics=metrics, **facts)

@@ -1,4 +1,4 @@
-"""srt-slurm's roll-ups. They leave out failed requests, so only a run with no success is seen to be invalid."""
+"""srt-slurm's roll-ups. They do not count failed requests."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _COLUMNS = {
 }
 _KEYS = {
     "throughput_toks": "output_tok_s",
-    "request_throughput": "requests_s",
+    "request_throughput": "req_s",
     "e2el_mean_ms": "e2e_mean_ms",
     "completed_requests": "requests_ok",
     "total_input_tokens": "input_tokens",

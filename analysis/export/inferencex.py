@@ -1,0 +1,72 @@
+"""InferenceX's aggregated JSON, by that project's formulas."""
+
+import re
+from typing import Any
+
+from analysis.rows import Row
+from analysis.sources import UNKNOWN
+from sweeps.spec.cell import Cell
+from sweeps.spec.deployment import Role
+
+_LATENCY = re.compile(r"(ttft|tpot|itl|e2e)_(mean|std|p[0-9.]+)_ms")
+
+
+def aggregated(rows: list[Row]) -> list[dict[str, Any]]:
+    """The format cannot mark a number as doubtful, so only real, valid points on GPUs are in it."""
+    needed = {"output_tok_s_per_gpu", "total_tok_s", "output_tok_s"}
+    sound = [
+        row for row in rows if row.state == "done" and not row.simulated and needed <= row.metrics.keys()
+    ]
+    return [_record(row) for row in sound]
+
+
+def _record(row: Row) -> dict[str, Any]:
+    labels = {"hw": "hardware", "model": "model", "framework": "engine"}
+    record: dict[str, Any] = {key: row.labels[n] for key, n in labels.items() if row.labels[n] != UNKNOWN}
+    record |= {"conc": row.concurrency, "isl": row.isl, "osl": row.osl}
+    if row.arguments is None:
+        record |= {key: value for key, value in row.settings.items() if key != "workload"}
+    else:
+        record |= _config(row, Cell.model_validate(row.settings))
+    total, output = row.metrics["total_tok_s"], row.metrics["output_tok_s"]
+    record["tput_per_gpu"] = total / (row.gpus or 1)
+    record["output_tput_per_gpu"] = output / (record.get("num_decode_gpu") or row.gpus or 1)
+    record["input_tput_per_gpu"] = (total - output) / (record.get("num_prefill_gpu") or row.gpus or 1)
+    for name, value in row.metrics.items():
+        if match := _LATENCY.fullmatch(name):
+            metric, statistic = match[1].replace("e2e", "e2el"), match[2].replace("p50", "median")
+            record[f"{statistic}_{metric}"] = value / 1000
+            if metric == "tpot" and value:
+                record[f"{statistic}_intvty"] = 1000 / value
+    return record
+
+
+def _config(row: Row, cell: Cell) -> dict[str, Any]:
+    roles, engine = cell.roles, cell.engine
+    worker = roles.get("worker")
+    config = {
+        "image": engine.image,
+        "model": cell.model.id,
+        "infmax_model_prefix": cell.model.family or cell.model.name,
+        "framework": ("dynamo-" if engine.dynamo else "") + engine.kind.replace("trtllm", "trt"),
+        "precision": re.sub("^(nv|mx)", "", cell.model.precision or "") or None,
+        "spec_decoding": "mtp" if any(role.mtp for role in roles.values()) else "none",
+        "disagg": worker is None,
+    } | ({"pinned_acceptance_length": cell.acceptance_length} if row.pinned else {})
+    if worker and worker.workers == 1 and worker.gpus <= cell.hardware.gpus_per_node:
+        return config | {"is_multinode": False} | _layout("", worker)
+    # An aggregated deployment on several nodes is written as prefill alone.
+    config |= {"is_multinode": True}
+    for name, role in {"prefill": worker or roles["prefill"], "decode": roles.get("decode")}.items():
+        absent = {f"{name}_tp": 0, f"{name}_ep": 0, f"{name}_dp_attention": "false"}
+        config |= _layout(f"{name}_", role) if role else absent
+        config[f"{name}_num_workers"] = role.workers if role else 0
+        config[f"num_{name}_gpu"] = role.workers * role.gpus if role else 0
+    return config
+
+
+def _layout(prefix: str, role: Role) -> dict[str, object]:
+    """InferenceX has no `dp`: it counts those GPUs in `tp`."""
+    attention = str(role.dp_attention or role.dp > 1).lower()
+    layout: dict[str, object] = {"tp": role.tp * role.dp, "ep": role.ep, "dp_attention": attention}
+    return {prefix + key: value for key, value in (layout | ({"pp": role.pp} if role.pp > 1 else {})).items()}

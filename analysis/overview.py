@@ -1,0 +1,72 @@
+"""A run in a few lines: for the terminal, and for a chat message."""
+
+from collections import defaultdict
+
+from analysis import hours
+from analysis.rows import Row, varying
+from analysis.sources import Source
+from analysis.words import Table, figure, tally
+
+MOST_LINES = 10
+_WRONG = ("invalid", "failed")
+_FIGURES = {
+    "ttft_p50_ms": "TTFT p50 ms",
+    "ttft_p99_ms": "TTFT p99 ms",
+    "tpot_p50_ms": "TPOT p50 ms",
+    "tok_s_per_user": "tok/s/user",
+    "output_tok_s": "out tok/s",
+    "output_tok_s_per_gpu": "out tok/s/GPU",
+    "total_tok_s_per_gpu": "total tok/s/GPU",
+}
+
+
+def table(rows: list[Row]) -> Table:
+    labels = varying(rows)
+    figures = [name for name in _FIGURES if any(name in row.metrics for row in rows)]
+    sizes = ["concurrency", "gpus"] if any(row.gpus for row in rows) else ["concurrency"]
+    lines: list[list[object]] = [
+        [
+            row.id,
+            *map(row.labels.get, labels),
+            *(getattr(row, size) for size in sizes),
+            *(figure(row.metrics.get(name)) for name in figures),
+            ", ".join([row.outcome, *(["expected"] if row.well and row.state in _WRONG else []), *row.marks]),
+        ]
+        for row in rows
+    ]
+    return ["point", *labels, *sizes, *(_FIGURES[name] for name in figures), "state"], lines
+
+
+def warnings(rows: list[Row]) -> list[str]:
+    """One line for each kind."""
+    kinds = defaultdict(list)
+    for row in rows:
+        for warning in row.warnings:
+            kinds[warning.name].append((row.id, warning))
+    lines = []
+    for name, ((point, first), *others) in kinds.items():
+        where = f"{point} and {len(others)} more" if others else point
+        lines.append(
+            f"warning: {where}: {first.evidence} [{name}]" + (f"\n    {first.fix}" if first.fix else "")
+        )
+    return lines
+
+
+def describe(row: Row, labels: list[str]) -> str:
+    return " ".join(filter(None, map(row.labels.get, labels))) + f" at concurrency {row.concurrency}"
+
+
+def first(lines: list[str]) -> list[str]:
+    rest = len(lines) - MOST_LINES
+    return [f"- {line}" for line in lines[:MOST_LINES]] + ([f"- and {rest} more"] if rest > 0 else [])
+
+
+def message(source: Source, verdict: list[str]) -> str:
+    """Causes go by name alone: their evidence comes from logs, which should not leave the site."""
+    assert source.snapshot
+    rows, labels = source.rows, varying(source.rows)
+    marks = sorted({mark for row in rows for mark in row.marks})
+    title = f"{source.snapshot.run.header.sweep}: {tally(row.state for row in rows)}"
+    wrong = [f"{describe(row, labels)}: {row.outcome}" for row in rows if not row.well]
+    lines = [title + (f" ({', '.join(marks)})" if marks else ""), *first(wrong), *verdict]
+    return "\n".join([*lines, str(hours.account(source.snapshot)), str(source.path / "report.html")])

@@ -1,0 +1,124 @@
+"""A sweep's runs in order, each judged against the baseline that the earlier ones make."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from analysis import sources
+from analysis.regression.judge import Change, Rules, judge
+from analysis.regression.matching import distinct, partners
+from analysis.rows import Row
+from analysis.sources import Source
+from sweeps.errors import CannotStart
+from sweeps.run import Run, read, write
+
+BASELINE_NIGHTS = 30  # then it stands still, so that a slow creep is seen
+ACCEPTED = "accepted.json"
+
+
+@dataclass
+class Track:
+    """One point over the nights."""
+
+    levels: list[list[Row]] = field(default_factory=lambda: [[]])  # the last is the baseline
+    nights: dict[int, Change] = field(default_factory=dict)
+    judged: Change | None = None  # the latest with a verdict
+
+    @property
+    def latest(self) -> Change:
+        return next(reversed(self.nights.values()))
+
+    def record(self, night: int, name: str, change: Change, accepted: bool) -> None:
+        self.nights[night] = change
+        if change.verdict in ("better", "worse"):
+            lasting = self.judged and self.judged.verdict == change.verdict
+            change.since = self.judged.since if self.judged and lasting else name
+        if accepted:
+            self.levels.append([])
+            change.verdict, change.reason = "same", f"accepted: {change.reason or 'the new baseline'}"
+        if change.verdict != "unknown":
+            self.judged = change
+        sound = change.row.state == "done" and change.verdict in ("same", "unknown")
+        if sound and len(self.levels[-1]) < BASELINE_NIGHTS:
+            self.levels[-1].append(change.row)
+
+
+@dataclass
+class History:
+    nights: list[Path] = field(default_factory=list)
+    tracks: list[Track] = field(default_factory=list)
+
+    @property
+    def tonight(self) -> list[Track]:
+        return [track for track in self.tracks if len(self.nights) - 1 in track.nights]
+
+    @property
+    def changes(self) -> list[Change]:
+        return [track.latest for track in self.tonight]
+
+    def add(self, night: Source, rules: Rules) -> None:
+        rows = distinct(night.rows)
+        known = partners([track.latest.row for track in self.tracks], rows)
+        tracks = [self.tracks[known[n]] if n in known else Track() for n in range(len(rows))]
+        changes = [Change([*t.levels[-1]], row, t.levels) for t, row in zip(tracks, rows, strict=True)]
+        judge(changes, rules)
+        accepted = {*(read(night.path / ACCEPTED, list[str]) or [])}
+        for track, change in zip(tracks, changes, strict=True):
+            if not track.nights:
+                self.tracks.append(track)
+            track.record(len(self.nights), night.name, change, change.row.id in accepted)
+        self.nights.append(night.path)
+
+
+def follow(nights: Iterable[Source], rules: Rules) -> History:
+    history = History()
+    for night in nights:
+        history.add(night, rules)
+    return history
+
+
+def runs_in(folder: Path) -> list[Run]:
+    """Oldest first."""
+    found = []
+    for path in folder.iterdir():
+        with suppress(CannotStart, OSError):
+            if not path.is_symlink():
+                found.append(Run.open(path))
+    return sorted(found, key=lambda run: run.header.created)
+
+
+def earlier(last: Source) -> Iterable[Source]:
+    """The runs of the same sweep beside it. Rehearsals and real runs never mix."""
+    if not last.snapshot:
+        return
+    header = last.snapshot.run.header
+    for run in runs_in(last.path.parent):
+        if run.header.sweep == header.sweep and run.header.created < header.created:
+            night = sources.of_run(run)
+            if night.rows and night.simulated == last.simulated:
+                for row in night.rows:
+                    row.timeline = {}  # a year of them would fill the memory
+                yield night
+
+
+def up_to(last: Source, rules: Rules) -> History:
+    history = follow(earlier(last), rules)
+    history.add(last, rules)
+    return history
+
+
+def accept(history: History, only: list[str]) -> int:
+    """Makes the last night the baseline of the points that changed. Says how many."""
+    names = {name for c in history.changes for name in (c.row.id, c.row.series, c.row.name)}
+    if unknown := next((name for name in only if name not in names), None):
+        raise CannotStart(f"`{unknown}` is no entry, point or series of {history.nights[-1]}.")
+    points = [
+        change.row.id
+        for change in history.changes
+        if (change.verdict in ("better", "worse") or (change.verdict == "unknown" and change.shifts))
+        and (not only or not {change.row.id, change.row.series, change.row.name}.isdisjoint(only))
+    ]
+    path = history.nights[-1] / ACCEPTED
+    write(path, sorted({*points, *(read(path, list[str]) or [])}))
+    return len(points)

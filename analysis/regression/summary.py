@@ -1,0 +1,114 @@
+"""A comparison or a history as tables and as JSON."""
+
+from collections import Counter
+from typing import Any
+
+from analysis.regression.history import History, Track
+from analysis.regression.judge import METRICS, Change
+from analysis.regression.matching import Difference, differences
+from analysis.rows import varying
+from analysis.words import Table, figure, tally
+
+TREND_NIGHTS = 30
+_ORDER = ["worse", "better", "unknown", "same"]
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def regressed(changes: list[Change]) -> bool:
+    return any(change.verdict == "worse" for change in changes)
+
+
+def worst_first(change: Change) -> tuple[int, float]:
+    return _ORDER.index(change.verdict), change.shifts.get("output_tok_s", -1) * (change.verdict == "worse")
+
+
+def headline(changes: list[Change]) -> str:
+    judged = any(change.verdict != "unknown" for change in changes)
+    word = "Regression" if regressed(changes) else "No regression" if judged else "No verdict"
+    marks = sorted({mark for change in changes for mark in change.row.marks})
+    return f"{word}: {tally(c.verdict for c in changes)}" + (f" ({', '.join(marks)})" if marks else "")
+
+
+def table(changes: list[Change]) -> Table:
+    labels = [name for name in varying([change.row for change in changes]) if name != "build"]
+    header = ["series", *labels, "concurrency", "verdict", "base tok/s", "new tok/s"]
+    lines: list[list[object]] = [
+        [
+            change.row.series,
+            *map(change.row.labels.get, labels),
+            change.row.concurrency,
+            change.verdict,
+            figure(change.baseline("output_tok_s")),
+            figure(_rate(change)),
+            *(f"{change.shifts[name]:+.1%}" if name in change.shifts else None for name in METRICS),
+            "; ".join(filter(None, [*change.row.marks, change.reason])),
+        ]
+        for change in sorted(changes, key=worst_first)
+    ]
+    return [*header, "change", "per user", "TTFT", "why"], lines
+
+
+def trends(history: History) -> Table:
+    tracks = sorted(history.tonight, key=lambda track: worst_first(track.latest))
+    header, lines = table([track.latest for track in tracks])
+    for line, track in zip(lines, tracks, strict=True):
+        line[-1:-1] = [_sparkline(track, len(history.nights)), _changed(track)]
+    return [*header[:-1], "trend", "changed", header[-1]], lines
+
+
+def _changed(track: Track) -> str | None:
+    """The night of a change that still stands, or that was accepted."""
+    if track.judged and track.judged.since:
+        return track.judged.since
+    accepted = [change for change in track.nights.values() if change.verdict == "same" and change.since]
+    return accepted[-1].since if accepted else None
+
+
+def _rate(change: Change) -> float | None:
+    return change.new.metrics.get("output_tok_s") if change.new and change.new.state == "done" else None
+
+
+def _sparkline(track: Track, nights: int) -> str:
+    """Its height spans a fifth of the best night or more, so that noise looks flat."""
+    shown = [track.nights.get(night) for night in range(max(nights - TREND_NIGHTS, 0), nights)]
+    rates = [_rate(change) if change else None for change in shown]
+    high = max(filter(None, rates), default=1)
+    low = min(high * 0.8, *filter(None, rates), high)
+    return "".join(
+        _BARS[round((rate - low) / (high - low) * 7)] if rate else "×" if c and not c.row.well else "·"
+        for rate, c in zip(rates, shown, strict=True)
+    )
+
+
+def what_changed(history: History) -> Counter[Difference]:
+    """From the last night of each point's baseline to the latest night."""
+    return differences([(change.base[-1], change.row) for change in history.changes if change.base])
+
+
+def differences_table(found: Counter[Difference]) -> Table:
+    return ["differs", "base", "new", "points"], [[*one, count] for one, count in found.most_common()]
+
+
+def differences_json(found: Counter[Difference]) -> list[dict[str, Any]]:
+    return [one._asdict() | {"points": count} for one, count in found.most_common()]
+
+
+def as_json(change: Change) -> dict[str, Any]:
+    row = change.row
+    return {
+        "series": row.series,
+        "verdict": change.verdict,
+        "reason": change.reason,
+        "labels": row.labels,
+        "concurrency": row.concurrency,
+        "simulated": row.simulated,
+        "change": change.shifts,
+    }
+
+
+def track_json(history: History, track: Track) -> dict[str, Any]:
+    trend = [
+        {"run": history.nights[night].name, "verdict": change.verdict, "output_tok_s": _rate(change)}
+        for night, change in track.nights.items()
+    ]
+    return as_json(track.latest) | {"changed": _changed(track), "trend": trend}

@@ -1,0 +1,135 @@
+"""What a command is pointed at: a run, another tool's result file, or a folder of such files."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from analysis import rows, sanity, verdicts
+from analysis.rows import Row
+from sweeps import outside, state
+from sweeps.errors import CannotStart
+from sweeps.identity import digest
+from sweeps.outside import Measured
+from sweeps.run import Run
+from sweeps.state import Snapshot
+
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    rows: list[Row]
+    snapshot: Snapshot | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def simulated(self) -> bool:
+        return all(row.simulated for row in self.rows)
+
+
+def is_run(path: Path) -> bool:
+    return (path / "run.json").exists()
+
+
+def of_snapshot(snapshot: Snapshot) -> Source:
+    return Source(snapshot.run.path, sanity.annotate(rows.of_run(snapshot)), snapshot)
+
+
+def of_run(run: Run) -> Source:
+    return of_snapshot(verdicts.judged(state.snapshot(run)))
+
+
+def load(path: Path, gpus: int | None = None) -> Source:
+    """`gpus` stands in where a result file does not say how many were used."""
+    for folder in (path, path / "latest"):
+        if is_run(folder):
+            return of_run(Run.open(folder))
+    files = _in_folder(path) if path.is_dir() else {path: _in_file(path)}
+    found = [
+        _row(replace(measured, gpus=measured.gpus or gpus), file.resolve(), index)
+        for file, results in files.items()
+        for index, measured in enumerate(results)
+    ]
+    found.sort(key=lambda row: (row.labels["model"], row.labels["workload"], row.concurrency or 0))
+    return Source(path.resolve(), sanity.annotate(found))
+
+
+def _in_file(path: Path) -> list[Measured]:
+    """A raw InferenceX file takes its labels from the aggregate beside it."""
+    found, aggregate = outside.read(path), path.with_name(f"agg_{path.name}")
+    if len(found) == 1 and aggregate.is_file():
+        return [replace(outside.read(aggregate)[0], metrics=found[0].metrics, cause=found[0].cause)]
+    return found
+
+
+def _in_folder(folder: Path) -> dict[Path, list[Measured]]:
+    if run := next(folder.rglob("run.json"), None):
+        raise CannotStart(f"{folder} is not a run, but holds runs. Name one, such as {run.parent}.")
+    files = {}
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in (".json", ".jsonl", ".csv") and not path.name.startswith(".") and path.is_file():
+            with suppress(outside.NotResults):
+                files[path] = _in_file(path)
+    kept = {path: found for path, found in files.items() if not _repeats_another(path, found[0].tool, files)}
+    if not kept:
+        raise CannotStart(f"{folder} is not a run and holds no result files. Try runs/SWEEP/latest.")
+    return kept
+
+
+def _repeats_another(path: Path, tool: str, files: dict[Path, list[Measured]]) -> bool:
+    """These tools write one result in several files. The fullest is kept."""
+    if tool == "srt-slurm":
+        raw = any(other.parent.parent == path.parent and "sa-bench" in other.parent.name for other in files)
+        return raw or (path.suffix == ".json" and path.with_suffix(".csv") in files)
+    if tool == "aiperf":
+        return path.suffix == ".csv" and path.with_suffix(".json") in files
+    if path.name.startswith("agg_"):
+        return path.with_name(path.name.removeprefix("agg_")) in files
+    return path.name == "results.csv" and path.with_name("report.html").exists()
+
+
+def _row(measured: Measured, file: Path, index: int) -> Row:
+    labels = {
+        "model": measured.model or UNKNOWN,
+        "hardware": measured.hardware or UNKNOWN,
+        "engine": measured.engine or UNKNOWN,
+        "parallelism": measured.layout or (f"{measured.gpus} GPUs" if measured.gpus else UNKNOWN),
+        "workload": _workload(measured),
+    } | ({"rate": f"{measured.rate:g}"} if measured.rate else {})
+    series = digest(labels, measured.concurrency, measured.simulated, measured.pinned)
+    deployment = digest(str(file.parent), measured.build, [labels[group] for group in rows.GROUPS[:-1]])
+    return Row(
+        id=digest(str(file), index),
+        series=series,
+        source=str(file),
+        state="invalid" if measured.cause else "done",
+        cause=measured.cause,
+        well=not measured.cause,
+        simulated=measured.simulated,
+        pinned=measured.pinned,
+        labels=labels | ({"build": measured.build} if measured.build else {}),
+        deployment=deployment,
+        isl=measured.isl,
+        osl=measured.osl,
+        concurrency=measured.concurrency,
+        gpus=measured.gpus,
+        metrics=measured.metrics,
+        settings=measured.config | ({"workload": {"rate": measured.rate}} if measured.rate else {}),
+        provenance={"format": measured.tool} | ({"build": measured.build} if measured.build else {}),
+    )
+
+
+def _workload(measured: Measured) -> str:
+    if measured.isl and measured.osl:
+        return f"{measured.isl}/{measured.osl}"
+    requests, *totals = map(measured.metrics.get, ("requests_ok", "input_tokens", "output_tokens"))
+    if not requests or not all(totals):
+        return UNKNOWN
+    # Mean lengths differ a little from one run to the next.
+    return "about " + "/".join(f"{float(f'{(total or 0) / requests:.1g}'):.0f}" for total in totals)

@@ -1,0 +1,30 @@
+"""Numbers and tables for people."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+Table = tuple[list[str], list[list[object]]]  # a header and its rows; None is a gap
+
+
+def figure(value: float | None) -> str | None:
+    """Three significant digits or more, and never an exponent."""
+    if value is None:
+        return None
+    return f"{value:,.{sum(abs(value) < step for step in (100, 10, 1))}f}"
+
+
+def tally(words: Iterable[str]) -> str:
+    """`8 done, 2 failed`"""
+    return ", ".join(f"{count} {word}" for word, count in Counter(words).most_common())
+
+
+def as_markdown(text: object) -> str:
+    """An underscore inside a word means nothing in Markdown, so names stay readable."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(text).split()))
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [[as_markdown("-" if cell is None else cell) for cell in row] for row in (header, *rows)]
+    lines.insert(1, ["---"] * len(header))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,0 +1,92 @@
+"""`sweep best`"""
+
+import math
+from argparse import ArgumentParser, Namespace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from analysis import best, overview, sources
+from analysis.best import Choice
+from analysis.rows import varying
+from analysis.words import figure, tally
+from sweep import output
+from sweeps.errors import CannotStart
+
+_ENERGY = "joules_per_output_token"
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run, a result file or a folder")
+    parser.add_argument("limits", nargs="*", metavar="LIMIT", help="ttft_p99_ms=2000, tok_s_per_user=50")
+    help_ = "of a GPU-hour, for all hardware or for one"
+    parser.add_argument("--price", action="append", default=[], metavar="[HARDWARE=]PRICE", help=help_)
+
+
+def run(args: Namespace) -> int:
+    limits = _amounts(args.limits, best.LIMITS, "limit")
+    rows = sources.load(args.run).rows
+    prices = _amounts(args.price, ["", *dict.fromkeys(row.labels["hardware"] for row in rows)], "price")
+    choices = best.choose(rows, limits, prices)
+    for choice in choices:
+        output.say(_text(choice, limits))
+    if args.json:
+        output.emit({"best": [_json(choice) for choice in choices]})
+    return 0 if any(choice.row for choice in choices) else 1
+
+
+def _amounts(words: list[str], names: list[str], what: str) -> dict[str, float]:
+    found = {}
+    for word in words:
+        name, _, text = word.rpartition("=")
+        if name not in names:
+            near = get_close_matches(name or text, names, 1) or [names[-1]]
+            raise CannotStart(f"`{word}` is no {what} here. Write it like `{near[0]}=50`.")
+        try:
+            found[name] = float(text)
+        except ValueError:
+            found[name] = math.nan
+        if not 0 < found[name] < math.inf:
+            raise CannotStart(f"the {what} `{word}` should be a number above 0, without a unit.")
+    return found
+
+
+def _text(choice: Choice, limits: dict[str, float]) -> str:
+    sample, row = choice.candidates[0], choice.row
+    title = ", ".join(sample.labels[group] for group in ("model", "workload", "hardware"))
+    states = tally(candidate.state for candidate in choice.candidates)
+    if row is None:
+        unmeasured = [name for name in limits if not any(name in one.metrics for one in choice.candidates)]
+        why = f"; {', '.join(unmeasured)} was not measured" if unmeasured else ""
+        return f"{title}: no valid point is within the limits ({states}{why})"
+    rates = ["output_tok_s_per_gpu", "total_tok_s_per_gpu"] if row.gpus else ["output_tok_s"]
+    shown = dict.fromkeys([*rates, "tok_s_per_user", "ttft_p99_ms", *limits, _ENERGY])
+    figures = {name: row.metrics.get(name) for name in shown} | _costs(choice)
+    size = [f"{row.gpus} GPUs"] if row.gpus else []
+    lines = [
+        f"{title}: " + ", ".join([overview.describe(row, varying(choice.candidates)), *size, *row.marks]),
+        *(f"{name:<31}{figure(value)}" for name, value in figures.items() if value is not None),
+        *(f"warning: {warning.evidence} [{warning.name}]" for warning in row.warnings),
+        f"chosen from {states}",
+        best.serve_command(row) or row.source,
+    ]
+    return "\n    ".join(lines)
+
+
+def _costs(choice: Choice) -> dict[str, float | None]:
+    return {f"cost_per_million_{kind}": choice.cost(f"{kind}_tok_s") for kind in ("output", "total")}
+
+
+def _json(choice: Choice) -> dict[str, Any]:
+    sample, row = choice.candidates[0], choice.row
+    return {
+        **{group: sample.labels[group] for group in ("model", "workload", "hardware")},
+        "simulated": sample.simulated,
+        "point": row and row.id,
+        "labels": row and row.labels,
+        "concurrency": row and row.concurrency,
+        "pinned": row and row.pinned,
+        "metrics": row and row.metrics,
+        **_costs(choice),
+        "serve": row and best.serve_command(row),
+    }

@@ -1,0 +1,23 @@
+"""`sweep compare`"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from analysis import sources
+from analysis.regression import summary
+from analysis.regression.compare import compare
+from sweep import comparing, output
+
+
+def arguments(parser: ArgumentParser) -> None:
+    for name in ("base", "new"):
+        parser.add_argument(name, type=Path, metavar=name.upper(), help="a run, a result file or a folder")
+    comparing.arguments(parser)
+
+
+def run(args: Namespace) -> int:
+    changes, differences = compare(sources.load(args.base), sources.load(args.new), comparing.rules(args))
+    if args.json:
+        points = [summary.as_json(change) for change in changes]
+        output.emit({"points": points, "differences": summary.differences_json(differences)})
+    return comparing.show(changes, summary.table(changes), differences, args.markdown)
