@@ -1,0 +1,105 @@
+"""Asks a gate's questions under the point's load, and marks the answers."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from launchers.quality.asking import TIMEOUT, ask, under_load
+from launchers.quality.prompts import Messages
+from launchers.subject import Subject
+from sweeps.evidence import Output
+from sweeps.plan import Data, Target
+from sweeps.spec.deployment import Dialect
+from sweeps.spec.quality import Gate, Judge
+
+MAX_TOKENS = 4096  # leaves a reasoning model room
+JUDGE_STREAMS = 8
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:,\d{3})*(?:\.\d+)?")
+_JUDGE_PROMPT = """Mark a candidate's answer against the official one. Wording and form do not matter.
+
+Question: {question}
+
+Official answer: {answer}
+
+Candidate's answer: {reply}
+
+Reply with one word: CORRECT or INCORRECT."""
+
+
+class CannotRun(Exception):
+    pass
+
+
+class Question(Data, kw_only=True):
+    question: str
+    answers: list[str]  # any of them is right
+    prompt: str | None = None  # the question with its documents
+
+
+class Marks(NamedTuple):
+    score: float
+    questions: int
+    outputs: list[Output]
+
+
+def answers(subject: Subject, chats: Sequence[Messages], settings: Gate) -> list[Output]:
+    """A timeout is the engine's doing and counts as wrong. Many refusals mean that the eval did not run."""
+    outputs = under_load(subject, chats, settings.timeout_s, max_tokens=settings.max_tokens or MAX_TOKENS)
+    errors = [output.error for output in outputs if output.error and output.error != TIMEOUT]
+    if len(errors) > len(outputs) / 10:
+        raise CannotRun(f"{len(errors)} of {len(outputs)} requests failed: {errors[0][:200]}")
+    return outputs
+
+
+def final(output: Output) -> str:
+    """The answer without the thinking, which a server with no reasoning parser leaves in the text."""
+    return "" if output.error else output.text.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+def sit(subject: Subject, questions: list[Question], settings: Gate) -> Marks:
+    chats = [[{"role": "user", "content": one.prompt or one.question}] for one in questions]
+    outputs = answers(subject, chats, settings)
+    given = [(one, output) for one, output in zip(questions, outputs, strict=True) if final(output)]
+    if settings.judge:
+        marks = _by_judge(subject, settings.judge, given, settings.timeout_s)
+    else:
+        marks = [any(agrees(final(output), answer) for answer in one.answers) for one, output in given]
+    for (one, output), right in zip(given, marks, strict=True):
+        output.verdict = "right" if right else f"wrong: expected {one.answers[0]}"
+    return Marks(sum(marks) / len(questions), len(questions), outputs)
+
+
+def agrees(reply: str, answer: str) -> bool:
+    """A number must be the reply's last number. Other text must stand in the reply as whole words."""
+    if _NUMBER.fullmatch(answer):
+        numbers = [Decimal(text.replace(",", "")) for text in (*_NUMBER.findall(reply)[-1:], answer)]
+        return len(numbers) == 2 and numbers[0] == numbers[1]
+    wanted = r"\s+".join(map(re.escape, answer.split()))
+    # A one-letter choice keeps its case, or the article "a" would be answer A.
+    flags = re.IGNORECASE if len(answer) > 1 else re.NOFLAG
+    return bool(re.search(rf"(?<![A-Za-z0-9]){wanted}(?![A-Za-z0-9])", reply, flags))
+
+
+def _by_judge(
+    subject: Subject, judge: Judge, given: list[tuple[Question, Output]], timeout_s: float
+) -> list[bool]:
+    engine = subject.cell.engine.model_copy(update={"api_key_env": judge.api_key_env, "dialect": Dialect()})
+    server = dataclasses.replace(
+        subject,
+        target=Target(url=judge.url.rstrip("/").removesuffix("/v1"), model=judge.model),
+        cell=subject.cell.model_copy(update={"engine": engine}),
+    )
+    prompts = [
+        _JUDGE_PROMPT.format(question=one.question, answer=" or ".join(one.answers), reply=final(output))
+        for one, output in given
+    ]
+    chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
+    marks = []
+    for ruling in ask(server, chats, JUDGE_STREAMS, timeout_s, max_tokens=MAX_TOKENS):
+        words = re.findall(r"\b(IN|NOT )?CORRECT\b", final(ruling).upper())
+        if not words:
+            raise CannotRun(f"the judge gave no ruling: {(ruling.error or repr(ruling.text))[:200]}")
+        marks.append(not words[-1])
+    return marks

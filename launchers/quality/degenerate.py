@@ -1,0 +1,119 @@
+"""Recognises text that no healthy model writes: nothing, garbage, or a loop. It needs no tokenizer."""
+
+import re
+import unicodedata
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+WINDOW = 12_000  # characters at the end of a text
+_ITEM_NUMBER = re.compile(r"^([ \t]*)\d+(?=[.)] \D)", re.MULTILINE)
+_SPACELESS = ("CJK", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC", "HANGUL")
+
+
+class Flaw(NamedTuple):
+    kind: str  # empty, garbage or loop
+    detail: str
+
+
+class Repetition(NamedTuple):
+    start: int
+    length: int
+    period: int
+
+
+def flaw(text: str) -> Flaw | None:
+    if not text.strip():
+        return Flaw("empty", "is empty")
+    return _loop(text) or _garbage(text[-WINDOW:])
+
+
+def ends_on_a_repeat(text: str) -> bool:
+    """A loop's first sign, in a text that is too short to prove one."""
+    text = _unnumbered(text)
+    return len(text) > 30 and text[-30:] in text[:-1]
+
+
+def _unnumbered(text: str) -> str:
+    """A list whose items differ only in their numbers is a loop too."""
+    return _ITEM_NUMBER.sub(r"\1N", text[-WINDOW:])
+
+
+def _loop(whole: str) -> Flaw | None:
+    text = _unnumbered(whole)
+    codes = np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
+    for period in range(1, len(text) // 3 + 1):
+        breaks = np.flatnonzero(np.concatenate(([True], codes[period:] != codes[:-period], [True])))
+        longest = np.diff(breaks).argmax()
+        start = int(breaks[longest])
+        found = Repetition(start, int(breaks[longest + 1]) - 1 - start + period, period)
+        if _runs_away(found, len(text)):
+            unit = text[start : start + period]
+            size = f"{lines} lines" if (lines := unit.count("\n")) > 1 else f"{period} characters"
+            return Flaw("loop", f"repeats {unit[:120]!r} ({size}) {found.length // period} times")
+    return None
+
+
+def _runs_away(run: Repetition, total: int) -> bool:
+    """Rules, padding and equal rows repeat too, but they are short, and the text goes on after them."""
+    repeats = run.length / run.period
+    if repeats >= 8 and run.length >= max(24, 0.9 * total):
+        return True
+    long_enough = (repeats >= 4 and run.length >= 240) or (repeats >= 3 and run.length >= 600)
+    at_the_end = run.start + run.length >= total - 2
+    return long_enough and (at_the_end or run.length >= max(600, total / 2))
+
+
+def _garbage(text: str) -> Flaw | None:
+    marks = [mark for mark in text if not mark.isspace()]
+    broken = sum(mark == "\ufffd" or unicodedata.category(mark) in ("Cc", "Cs", "Co") for mark in marks)
+    if broken >= max(3, 0.02 * len(marks)):
+        what = "bytes that are no text"
+    elif _mixes_scripts(marks):
+        what = "a jumble of scripts"
+    elif _random_characters(text):
+        what = "random characters"
+    elif _random_tokens(text):
+        what = "unrelated pieces of words"
+    else:
+        return None
+    return Flaw("garbage", f"is {what}: {text[:120]!r}")
+
+
+def _mixes_scripts(marks: list[str]) -> bool:
+    """A list of translations has many scripts too, but punctuation between them."""
+    names = [unicodedata.name(mark, "?").split()[0] if mark.isalpha() else "" for mark in marks]
+    scripts = ["CJK" if name in _SPACELESS else name for name in names]
+    changes = sum(bool(a and b) and a != b for a, b in pairwise(scripts))
+    return len(set(scripts) - {""}) >= 4 and changes >= max(8, len(marks) / 30)
+
+
+def _random_characters(text: str) -> bool:
+    """Letters, capitals, digits and signs in no order, and hardly a space or a word."""
+    if len(text) < 40 or not text.isascii() or len(text.split()) > len(text) / 12:
+        return False
+    kinds = [unicodedata.category(mark) for mark in text]
+    in_words = sum(map(len, re.findall(r"[a-z]{4,}", text)))
+    return (
+        sum(a != b for a, b in pairwise(kinds)) > 0.55 * len(text)
+        and in_words < 0.15 * len(text)
+        and len(set(text)) > 25
+    )
+
+
+def _random_tokens(text: str) -> bool:
+    """Prose has short words and repeats them; lists, tables and code have punctuation or lines."""
+    words = text.split()
+    if len(words) < 15 or sum(map(str.isascii, text)) < 0.85 * len(text):
+        return False
+    short = sum(len(word) <= 3 and word.isalpha() and not word.isupper() for word in words)
+    breaks = len(re.findall(r"[,.;:!?|=]\s|\n(?!\s)", text))
+    glued = sum(bool(re.search(r"[a-z][A-Z]|[a-z]{13}", word)) for word in words)
+    count = len(words)
+    return (
+        short < 0.15 * count
+        and breaks < 0.15 * count
+        and glued > 0.08 * count
+        and len(set(words)) > 0.93 * count
+    )

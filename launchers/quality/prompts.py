@@ -1,0 +1,89 @@
+"""The prompts of probes and parity, as chat messages."""
+
+import base64
+import io
+import random
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageDraw, ImageFont
+
+from sweeps.errors import CannotStart
+from sweeps.identity import digest
+from sweeps.run import write_bytes
+from sweeps.spec.cell import Cell
+from sweeps.spec.quality import Prompt
+
+Messages = list[dict[str, Any]]
+MAX_IMAGE_BYTES = 20 << 20
+
+# Their answers are short, so a healthy engine is soon done and only a looping one runs on.
+BUILT_IN = [
+    Prompt(text=text)
+    for text in (
+        "In one sentence, what does a thermometer measure?",
+        "Describe a lighthouse in one sentence.",
+        "What is a dictionary for? Answer in one sentence.",
+        "In one sentence, why do people wear coats in winter?",
+        "Summarize in one sentence: The train was late, so Maria missed her flight and slept at the airport.",
+        "Rewrite this more politely: Send me the report now.",
+        "What do bees make, and how? Answer in one sentence.",
+        "In one sentence, what does a compiler do?",
+        "Describe the planet Mars in one sentence.",
+        "What is a library? Answer in one sentence.",
+        "Correct the grammar: She go to school every days and have many friend.",
+        "In one sentence, what is a volcano?",
+    )
+]
+
+
+def shuffled(prompts: list[Prompt], seed: object) -> list[Prompt]:
+    return random.Random(str(seed)).sample(prompts, len(prompts))
+
+
+def messages(prompt: Prompt, run: Path) -> Messages:
+    urls = [_frozen(run, name).read_text() for name in prompt.images]
+    urls += [_frozen(run, ["page", page]).read_text() for page in prompt.pages]
+    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    content = [*parts, {"type": "text", "text": prompt.text}] if parts else prompt.text
+    return [{"role": "user", "content": content}]
+
+
+def freeze_images(cells: Iterable[Cell], run: Path) -> None:
+    """Every deployment and reference is then shown the same bytes."""
+    prompts = [
+        one for cell in cells for check in (cell.probes, cell.parity) if check for one in check.prompts
+    ]
+    for name in {name for prompt in prompts for name in prompt.images}:
+        write_bytes(_frozen(run, name), _data_url(*_read(Path(name).expanduser())))
+    for page in {page for prompt in prompts for page in prompt.pages}:
+        write_bytes(_frozen(run, ["page", page]), _data_url("image/png", _drawn(page)))
+
+
+def _frozen(run: Path, source: object) -> Path:
+    return run / "references" / f"image-{digest(source)}.txt"
+
+
+def _data_url(kind: str, content: bytes) -> bytes:
+    return f"data:{kind};base64,".encode() + base64.b64encode(content)
+
+
+def _read(path: Path) -> tuple[str, bytes]:
+    try:
+        if path.stat().st_size > MAX_IMAGE_BYTES:
+            raise CannotStart(f"The image {path} is larger than {MAX_IMAGE_BYTES >> 20} MiB. Scale it down.")
+        with Image.open(path) as image:
+            return image.get_format_mimetype() or "image/png", path.read_bytes()
+    except (OSError, Image.DecompressionBombError) as error:
+        raise CannotStart(f"The image {path} cannot be read ({error}). Name a PNG or JPEG file.") from None
+
+
+def _drawn(text: str) -> bytes:
+    font, margin = ImageFont.load_default(32), 32
+    *_, width, height = ImageDraw.Draw(Image.new("RGB", (1, 1))).multiline_textbbox((0, 0), text, font)
+    page = Image.new("RGB", (int(width) + 2 * margin, int(height) + 2 * margin), "white")
+    ImageDraw.Draw(page).multiline_text((margin, margin), text, "black", font)
+    content = io.BytesIO()
+    page.save(content, "PNG")
+    return content.getvalue()
