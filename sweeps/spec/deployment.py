@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from sweeps.spec.base import Args, Count, Env, Line, Positive, Size, Spec, VariableName, Word
 
@@ -79,6 +79,7 @@ class Engine(Spec):
     dynamo: Line | None = None
     """Run under this version of Dynamo."""
     image: Line | None = None
+    """`{version}` in it stands for the version."""
     router_image: Line | None = None
     """The image of the engine's router, if `image` lacks it."""
     args: Args = {}
@@ -86,12 +87,18 @@ class Engine(Spec):
     wrapper: list[Word] | None = None
     """A prefix for each worker's command, such as numactl or nsys."""
     command: list[Word] | None = None
-    """For `kind: command`: the server's command line, with `{port}` and, if it needs the weights, `{model}`."""
+    """For `kind: command`: the server's command line, which may hold `{port}`, `{model}` and `{python}`."""
     url: Line | None = None
     """For `kind: endpoint`: where the server runs."""
     api_key_env: VariableName | None = None
     """The name of the variable that holds the server's API key."""
     dialect: Dialect = Dialect()
+
+    @field_validator("image")
+    @classmethod
+    def _versioned(cls, image: str | None, known: ValidationInfo) -> str | None:
+        version = known.data.get("version")
+        return image.replace("{version}", version) if image and version else image
 
 
 class Role(Spec):

@@ -3,14 +3,15 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from launchers.placement import Placement, Slot, place, role_key
+from launchers.engines.parts.words import spelled
+from launchers.placement import Placement, Slot, role_key
 from sweeps.errors import Unsupported
 from sweeps.plan import Launch, Ready, Step, Target, Worker, host, port
 from sweeps.spec.cell import Cell
 from sweeps.spec.site import Cluster
 
 MAX_PORTS = 4096
-# On ROCm, HIP_VISIBLE_DEVICES would count within the GPUs that ROCR_VISIBLE_DEVICES leaves, so only one is set.
+SERVICES, WORKERS, ROUTERS, BALANCER = range(4)  # stages
 GPU_VARIABLES = {"nvidia": ["CUDA_VISIBLE_DEVICES"], "amd": ["ROCR_VISIBLE_DEVICES"], "cpu": []}
 _GPU_CHOICES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 
@@ -28,12 +29,6 @@ class Draft:
         self.flush: list[str] = []
         self._workers: dict[str, Worker] = {}
         self._ports = 0
-
-    @classmethod
-    def placed(cls, cell: Cell, site: Cluster, services: bool) -> "Draft":
-        """`services` tells whether anything stands in front of the workers, and so may want a node."""
-        own_node = {*site.own_node, *cell.own_node} - (set() if services else {"services"})
-        return cls(cell, site, place(cell, site, own_node))
 
     def port(self, span: int = 1) -> str:
         """A port that no other step has, with `span - 1` more after it."""
@@ -76,6 +71,10 @@ class Draft:
         self, slot: Slot, argv: list[str], env: dict[str, str], rank: int | None = 0, **more: Any
     ) -> None:
         """Adds a worker's step on its node of this rank or, with None, on all its nodes."""
+        if self.cell.hardware.vendor == "amd":
+            # These count within the GPUs that ROCR_VISIBLE_DEVICES leaves, and vLLM wants them equal.
+            within = ",".join(map(str, range(len(slot.gpus))))
+            env = env | {"HIP_VISIBLE_DEVICES": within, "CUDA_VISIBLE_DEVICES": within}
         self.steps.append(
             Step(
                 name=f"{slot.name}-node{rank}" if rank else slot.name,
@@ -86,9 +85,26 @@ class Draft:
                 gpus=slot.gpus,
                 image=self.cell.engine.image,
                 setup=self.setup,
+                stage=WORKERS,
                 **more,
             )
         )
+
+    def frontend_nodes(self) -> list[int]:
+        """One frontend runs beside the services. Several go on the workers' other nodes, in turn."""
+        placement, replicas = self.placement, self.cell.parallelism.frontend.replicas
+        others = sorted({node for slot in placement.slots for node in slot.nodes} - {placement.services_node})
+        nodes = others if others and replicas > 1 else [placement.services_node]
+        return [nodes[index % len(nodes)] for index in range(replicas)]
+
+    def frontend_flags(self, defaults: Mapping[str, Any], addresses: Mapping[str, Any]) -> dict[str, Any]:
+        """The frontend's `args`, over the defaults. They may not touch what Sweep has laid out."""
+        given = self.cell.parallelism.frontend.args
+        for name in given:
+            if spelled(name) in map(spelled, addresses):
+                key = f"parallelism.frontend.args.{name}"
+                raise Unsupported("contradiction", key, f"Sweep sets `{name}` itself", "Remove it.")
+        return {**addresses, **defaults, **{spelled(name): value for name, value in given.items()}}
 
     def program(self, name: Any, image: str | None) -> tuple[str, str | None]:
         """A service's executable and image: the site's own copy runs outside any container."""

@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping
 
-from launchers.engines.parts.draft import Draft, present
+from launchers.engines.parts.draft import WORKERS, Draft, present
 from launchers.engines.parts.words import spelled, words
-from sweeps.errors import Unsupported
 from sweeps.plan import FILES, SCRATCH, Ready, Step, host
-
-SERVICES, WORKERS, BALANCER = range(3)  # stages
 
 
 def services(draft: Draft) -> dict[str, str]:
@@ -67,11 +64,7 @@ def frontends(
     So each must show every registration, and then the model.
     """
     frontend, addresses = draft.cell.parallelism.frontend, []
-    for name in frontend.args:
-        if spelled(name) in ("http-port", "http-host"):
-            key = f"parallelism.frontend.args.{name}"
-            raise Unsupported("contradiction", key, f"Sweep sets `{name}` itself", "Remove it.")
-    for index, node in enumerate(_frontend_nodes(draft)):
+    for index, node in enumerate(draft.frontend_nodes()):
         port = draft.port()
         addresses.append(f"{host(node)}:{port}")
         url = f"http://{addresses[-1]}"
@@ -80,7 +73,7 @@ def frontends(
                 name=f"frontend-{index}",
                 role="frontend",
                 nodes=[node],
-                argv=[*argv, "--http-host", draft.bind, "--http-port", port, *words(frontend.args)],
+                argv=[*argv, *words(draft.frontend_flags({}, {"http-host": draft.bind, "http-port": port}))],
                 env=present({**env, **network(draft, node), **frontend.env}),
                 image=draft.cell.engine.image,
                 setup=draft.setup,
@@ -91,14 +84,6 @@ def frontends(
         draft.ready += [_registered(url, role, count) for role, count in registrations.items()]
         draft.ready.append(Ready(url=f"{url}/v1/models", what="the model", test="length(data) > `0`"))
     return addresses
-
-
-def _frontend_nodes(draft: Draft) -> list[int]:
-    """One frontend runs beside the services. Several go on the other nodes of the workers, in turn."""
-    placement, replicas = draft.placement, draft.cell.parallelism.frontend.replicas
-    others = sorted({node for slot in placement.slots for node in slot.nodes} - {placement.services_node})
-    nodes = others if others and replicas > 1 else [placement.services_node]
-    return [nodes[index % len(nodes)] for index in range(replicas)]
 
 
 def _registered(url: str, role: str, count: int) -> Ready:

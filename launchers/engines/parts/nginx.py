@@ -1,11 +1,11 @@
 """nginx, to spread requests evenly over several servers."""
 
-from launchers.engines.parts.draft import Draft
+from launchers.engines.parts.draft import BALANCER, Draft
 from sweeps.plan import FILES, SCRATCH, Ready, Step, host
 
 IMAGE = "nginx:1.27.4"
 
-# Paths are relative to the step's own folder. A request is never tried again, since that would hide its failure.
+# Paths lie in the step's own folder. A request is never tried again: that would hide its failure.
 _CONFIG = """\
 daemon off;
 worker_processes {processes};
@@ -40,7 +40,7 @@ http {{
 """
 
 
-def balance(draft: Draft, addresses: list[str], stage: int, processes: int = 8) -> str:
+def balance(draft: Draft, addresses: list[str], processes: int = 8) -> str:
     """Adds nginx in front of these `HOST:PORT`s, and returns its URL."""
     node, port = draft.placement.services_node, draft.port()
     program, image = draft.program("nginx", IMAGE)
@@ -54,7 +54,7 @@ def balance(draft: Draft, addresses: list[str], stage: int, processes: int = 8) 
             argv=[program, "-e", "stderr", "-p", SCRATCH, "-c", f"{FILES}/nginx.conf"],
             image=image,
             files={"nginx.conf": config},
-            stage=stage,
+            stage=BALANCER,
             ready=Ready(url=f"tcp://{host(node)}:{port}", what="nginx"),
         )
     )

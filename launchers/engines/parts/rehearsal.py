@@ -3,7 +3,7 @@
 from collections import Counter
 
 from launchers.engines.parts import dynamo, nginx, toy_model
-from launchers.engines.parts.draft import Draft
+from launchers.engines.parts.draft import WORKERS, Draft
 from launchers.engines.parts.words import words
 from launchers.placement import Placement, Slot
 from sweeps.plan import FILES, PYTHON, Launch, Step
@@ -41,13 +41,13 @@ def of(real: Launch, cell: Cell, site: Cluster) -> Launch:
                 env=env | dynamo.network(draft, slot.nodes[0]),
                 gpus=slot.gpus,
                 files=toy_model.files() if slot is slots[0] else {},
-                stage=dynamo.WORKERS,
+                stage=WORKERS,
             )
         )
     argv = [PYTHON, "-P", "-m", "dynamo.frontend"]
     addresses = dynamo.frontends(draft, argv, env, Counter(slot.role for slot in slots))
     if len(addresses) > 1 and "nginx" in site.programs:
-        return draft.finish(nginx.balance(draft, addresses, dynamo.BALANCER, processes=1))
+        return draft.finish(nginx.balance(draft, addresses, processes=1))
     return draft.finish(f"http://{addresses[0]}")
 
 

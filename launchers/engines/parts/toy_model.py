@@ -4,7 +4,7 @@ import json
 from functools import cache
 
 _SPECIAL = ["<unk>", "<s>", "</s>", "<user>", "<assistant>"]
-_TEMPLATE = "{% for m in messages %}<user> {{ m.content }} {% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"
+_TEMPLATE = "{% for message in messages %}<user> {{ message.content }} {% endfor %}<assistant>"
 
 
 @cache

@@ -1,0 +1,10 @@
+family: dsr1
+shape:
+  layers: 61
+  heads: 128
+  attention: mla
+  experts: 256
+  expert_width: 2048
+  context: 163840
+  kv_bytes_bf16: 70272
+  kv_bytes_fp8: 35136

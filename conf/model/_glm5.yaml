@@ -1,0 +1,10 @@
+family: glm5
+shape:
+  layers: 78
+  heads: 64
+  attention: dsa
+  experts: 256
+  expert_width: 2048
+  context: 202752
+  kv_bytes_bf16: 100152
+  kv_bytes_fp8: 55224

@@ -1,0 +1,4 @@
+use: _glm52
+id: zai-org/GLM-5.2
+precision: bf16
+shape: {weights_gb: 1510, dense_gb: 38}

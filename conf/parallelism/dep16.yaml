@@ -1,0 +1,3 @@
+tp: 16
+ep: 16
+dp_attention: true

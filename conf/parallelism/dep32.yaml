@@ -1,0 +1,3 @@
+tp: 32
+ep: 32
+dp_attention: true

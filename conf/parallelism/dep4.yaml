@@ -1,0 +1,3 @@
+tp: 4
+ep: 4
+dp_attention: true

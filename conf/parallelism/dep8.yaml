@@ -1,0 +1,3 @@
+tp: 8
+ep: 8
+dp_attention: true

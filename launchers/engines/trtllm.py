@@ -1,0 +1,145 @@
+"""TensorRT-LLM: one MPI task for each GPU. A role's `args` are the engine's YAML file."""
+
+from typing import Any
+
+import yaml
+
+from launchers.engines.parts import versions
+from launchers.engines.parts.arguments import Arguments, Vocabulary
+from launchers.engines.parts.stack import DAY_S, Router, Stack, shares
+from launchers.engines.parts.words import words
+from launchers.placement import Slot, role_key
+from sweeps.errors import Unsupported
+from sweeps.merge import dig, merge
+from sweeps.plan import FILES, MODEL, Launch
+from sweeps.spec.cell import Cell
+from sweeps.spec.site import Cluster
+
+VOCABULARY = Vocabulary(
+    known=[
+        *("tensor-parallel-size tp-size", "pipeline-parallel-size pp-size", "context-parallel-size cp-size"),
+        *("moe-expert-parallel-size expert-parallel-size ep-size", "moe-tensor-parallel-size"),
+        *("enable-attention-dp", "disaggregation-mode", "served-model-name"),
+    ],
+    reserved=["model model-path", "host", "port", "config extra-llm-api-options extra-engine-args"],
+)
+_DRAFT_STEPS = ("max_draft_len", "num_nextn_predict_layers")
+
+
+def deploy(cell: Cell, site: Cluster) -> Launch:
+    if cell.hardware.vendor != "nvidia":
+        message = f"TensorRT-LLM runs only on NVIDIA's GPUs, not on {cell.hardware.name}"
+        raise Unsupported("unsupported", "hardware", message, "Leave the pair out with `exclude`.")
+    stack = Stack(cell, site)
+    for slot in stack.placement.slots:
+        if slot.index == 0:
+            config, options = _settings(stack, slot.role)
+            pin = stack.pinned(slot.role, "TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS", offset=-1)
+            env = stack.environment(slot.role, stack.interface(slot) | pin)
+            stack.describe(slot, config, env)
+        _start(stack, slot, config, options, env)
+    versions.record(stack, "tensorrt_llm", "TRT_LLM_GIT_COMMIT")
+    return stack.complete(_router if "prefill" in cell.roles else None)
+
+
+def _settings(stack: Stack, name: str) -> tuple[dict[str, Any], list[str]]:
+    """The YAML file, and the words for the command line: those `args` that are written with `--`."""
+    role, given = stack.cell.roles[name], Arguments(stack, name, VOCABULARY)
+    width, attention, copies = shares(role)
+    if copies > 1 or attention not in (1, width):
+        message = "TensorRT-LLM runs attention separately on all of a worker's GPUs or on none"
+        fix = "Use `workers` in place of `dp`, or `tp` with `dp_attention`."
+        raise Unsupported("unsupported", role_key(name, "dp"), message, fix)
+    layout = {
+        "tensor-parallel-size": width,
+        "pipeline-parallel-size": role.pp,
+        "moe-expert-parallel-size": role.ep,
+        "enable-attention-dp": attention > 1 or role.dp_attention,
+    }
+    implied = {"context-parallel-size": 1, "moe-tensor-parallel-size": width // role.ep}
+    given.agree({**layout, **implied, "disaggregation-mode": name})
+    stack.name_model(name, given.flags.pop("served-model-name", None))
+    speculation = _speculation(stack, name, given)
+    typed = {key: value for key, value in role.args.items() if VOCABULARY.canonical(key) in given.flags}
+    config: dict[str, Any] = {key.replace("-", "_"): value for key, value in layout.items()}
+    config["kv_cache_config"] = {"enable_block_reuse": bool(stack.cell.workload.shared_prefix)}
+    if name != "worker":
+        config["cache_transceiver_config"] = {"backend": "DEFAULT"}
+    if name == "prefill":
+        config["disable_overlap_scheduler"] = True
+    if not stack.dynamo:
+        config["return_perf_metrics"] = True
+    config = merge(config, {k.replace("-", "_"): v for k, v in typed.items() if not k.startswith("--")})
+    options = words({key: value for key, value in typed.items() if key.startswith("--")}, verbatim=True)
+    return config | ({"speculative_config": speculation} if speculation else {}), options
+
+
+def _speculation(stack: Stack, name: str, given: Arguments) -> dict[str, Any] | None:
+    steps, config = stack.cell.roles[name].mtp, given.mapping("speculative-config")
+    for key in _DRAFT_STEPS:
+        given.same("speculative-config", config.get(key), steps)
+    if not steps:
+        if config:
+            raise given.refused("speculative-config", "contradiction", "is set, but `mtp` is 0", "Set `mtp`.")
+        return None
+    config = {"decoding_type": "MTP"} | config
+    if config.keys().isdisjoint(_DRAFT_STEPS):
+        renamed = versions.supports(stack.cell.engine, "max_draft_len", "1.3.0rc18")
+        older = config["decoding_type"] == "MTP" and not renamed
+        config["num_nextn_predict_layers" if older else "max_draft_len"] = steps
+    return config
+
+
+def _start(
+    stack: Stack, slot: Slot, config: dict[str, Any], options: list[str], role_env: dict[str, str]
+) -> None:
+    file, ready = f"{slot.role}.yaml", None
+    if stack.dynamo:
+        argv = ["python3", "-m", "dynamo.trtllm", "--model-path", MODEL, "--served-model-name", stack.model]
+        argv += [] if slot.role == "worker" else ["--disaggregation-mode", slot.role]
+        argv += ["--extra-engine-args", f"{FILES}/{file}"]
+        url, env = stack.registers(slot, slot.nodes[0])
+        port = env["DYN_SYSTEM_PORT"]
+        stack.metrics += [f"{url}/metrics"] if any(word.startswith("--publish-") for word in options) else []
+    else:
+        port, env = stack.port(), {}
+        # The newer name of this option is --config; every release takes the older one.
+        argv = ["trtllm-serve", MODEL, "--host", stack.bind, "--port", port]
+        argv += ["--extra_llm_api_options", f"{FILES}/{file}"]
+        url, ready = stack.serves(slot, port)
+        stack.metrics += [f"{url}/prometheus/metrics"] if config.get("return_perf_metrics") else []
+    if dig(config, ("moe_config", "load_balancer")):  # workers on one node must not share its memory
+        env["TRTLLM_EPLB_SHM_NAME"] = f"sweep_eplb_{port}"
+    if _under_srun(stack):
+        launcher, tasks = ["trtllm-llmapi-launch"], stack.cell.roles[slot.role].gpus
+    elif len(slot.nodes) == 1 or stack.site.kind == "local":
+        launcher, tasks = ["mpirun", "-n", "1", "--oversubscribe", "--allow-run-as-root"], 1
+    else:
+        message = "a TensorRT-LLM worker on several nodes needs Slurm's MPI, which does not reach into Docker"
+        raise Unsupported("unsupported", role_key(slot.role, "tp"), message, "Use pyxis or Apptainer.")
+    files = {} if slot.index else {file: _yaml(config)}
+    more = {"tasks": tasks, "mpi": _under_srun(stack), "files": files, "ready": ready}
+    stack.worker(slot, [*launcher, *argv, *options], env | role_env, None, **more)
+
+
+def _under_srun(stack: Stack) -> bool:
+    """Otherwise one process starts the worker's other ranks itself."""
+    return stack.site.kind == "slurm" and stack.site.container != "docker"
+
+
+def _router(stack: Stack, port: str) -> Router:
+    servers = {}
+    for role, key in (("prefill", "context_servers"), ("decode", "generation_servers")):
+        urls = [server.address for server in stack.servers if server.role == role]
+        servers[key] = {"num_instances": len(urls), "urls": urls}
+    given = stack.frontend_flags({"max-retries": 0}, {"hostname": stack.bind, "port": None})
+    config = merge({key.replace("-", "_"): value for key, value in given.items() if key != "port"}, servers)
+    file = f"router-{sum(step.role == 'router' for step in stack.steps)}.yaml"
+    limits = ["-t", str(round(stack.cell.timeouts.ready_s)), "-r", str(DAY_S)]
+    argv = ["trtllm-serve", "disaggregated", "-c", f"{FILES}/{file}", *limits]
+    # The port is a placeholder here, which the dumper would quote as text.
+    return Router(argv, files={file: f"port: {port}\n{_yaml(config)}"}, mpi=_under_srun(stack))
+
+
+def _yaml(config: dict[str, Any]) -> str:
+    return yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False, default_flow_style=None, width=120)
