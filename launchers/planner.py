@@ -53,9 +53,10 @@ def plan(sweep: Sweep, rehearse: bool = False) -> tuple[Plan, list[Finding]]:
 
 
 def select(whole: Plan, only: list[str]) -> Plan:
-    """The points that `only` names, by entry name, point id or job id. An empty list names all."""
-    if not only:
-        return whole
+    """The points that `only` names, by entry name, point id or job id. An empty list names all.
+
+    A point that is planned twice, and that `check` let pass, is kept once.
+    """
     known = {name for point in whole.points for name in _names(point)}
     for name in only:
         if name not in known:
@@ -64,10 +65,14 @@ def select(whole: Plan, only: list[str]) -> Plan:
             fix = f"Did you mean {near[0]}?" if near else f"The entries are {', '.join(entries[:20])}."
             raise Rejected(Finding("unknown-name", "error", f"`only={name}` names no entry or point", fix))
     wanted = set(only)
-    points = [point for point in whole.points if not wanted.isdisjoint(_names(point))]
-    kept = {point.id for point in points}
-    jobs = [replace(job, points=[point for point in job.points if point in kept]) for job in whole.jobs]
-    return replace(whole, points=points, jobs=[job for job in jobs if job.points])
+    kept: dict[str, Point] = {}
+    by_job: dict[str, list[str]] = {}
+    for point in whole.points:
+        if point.id not in kept and not (wanted and wanted.isdisjoint(_names(point))):
+            kept[point.id] = point
+            by_job.setdefault(point.job, []).append(point.id)
+    jobs = [replace(job, points=by_job[job.id]) for job in whole.jobs if job.id in by_job]
+    return replace(whole, points=[*kept.values()], jobs=jobs)
 
 
 def _names(point: Point) -> tuple[str, ...]:

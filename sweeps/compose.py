@@ -19,7 +19,7 @@ def compose(arguments: list[str], library: Library, file: Path | None = None) ->
     overrides = parse(arguments)
     name, files = _sweep_files(overrides, library, file)
     overrides = [override for override in overrides if override.key != ("sweep",)]
-    options, context = _options(files, [o for o in overrides if o.key[0] in Options.model_fields], library)
+    options, context, layers = _options(files, overrides, library)
     overrides = [override for override in overrides if override.key[0] not in Options.model_fields]
     grid = _grid(files, overrides, library, context)
     entries, findings = grid.expand()
@@ -32,7 +32,7 @@ def compose(arguments: list[str], library: Library, file: Path | None = None) ->
         findings += [Finding("unused-matcher", "warning", message, fix, *place) for place in unused]
     axes = {group: found[0].source.place for group, found in grid.groups.items() if len(found) > 1}
     axes |= {".".join(map(str, key)): v[0].source.place for key, v in grid.axes.items() if len(v) > 1}
-    return Sweep(name, options, entries, library.documents, findings, axes)
+    return Sweep(name, options, entries, library.documents, findings, axes, library.folders, layers)
 
 
 def options_of(arguments: list[str], library: Library) -> Options:
@@ -40,7 +40,7 @@ def options_of(arguments: list[str], library: Library) -> Options:
     overrides = parse(arguments)
     named = any(override.key == ("sweep",) for override in overrides)
     files = _sweep_files(overrides, library, None)[1] if named else []
-    return _options(files, [o for o in overrides if o.key[0] in Options.model_fields], library)[0]
+    return _options(files, overrides, library)[0]
 
 
 def _sweep_files(overrides: list[Override], library: Library, file: Path | None) -> tuple[str, list[Source]]:
@@ -57,7 +57,10 @@ def _sweep_files(overrides: list[Override], library: Library, file: Path | None)
     return str(named[0].value), library.chain("sweep", named[0])
 
 
-def _options(files: list[Source], overrides: list[Override], library: Library) -> tuple[Options, Tree]:
+def _options(
+    files: list[Source], overrides: list[Override], library: Library
+) -> tuple[Options, Tree, list[Layer]]:
+    overrides = [override for override in overrides if override.key[0] in Options.model_fields]
     choices = [file.child("cluster") for file in files if "cluster" in file.value]
     choices += [override.source for override in overrides if override.key == ("cluster",)]
     choice = choices[-1] if choices else Source("slurm")
@@ -75,7 +78,7 @@ def _options(files: list[Source], overrides: list[Override], library: Library) -
         tree = interpolate(tree, layers, {})
     options = typed(Options, tree, layers)
     # Escaped, so that a cell that refers to these does not resolve them a second time.
-    return options, {"cluster": _escaped(tree["cluster"])}
+    return options, {"cluster": _escaped(tree["cluster"])}, layers
 
 
 def _escaped(value: object) -> object:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,11 @@ import yaml
 
 from sweeps.errors import CannotStart, Finding, Place
 from sweeps.merge import flag_name
+from sweeps.scalars import TAG, construct
 
 MAX_BYTES = 8 << 20
 MAX_VALUES = 500_000  # with aliases expanded
 MAX_DEPTH = 50
-_MERGE_TAG = "tag:yaml.org,2002:merge"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,15 @@ class Document:
             raise CannotStart(f"{file}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
         except yaml.YAMLError as error:
             raise unreadable(file, error) from None
+
+    def value(self, hydra: bool = False) -> Any:
+        """The file as plain data; an empty file is an empty mapping."""
+        self.duplicate_keys()  # now, because `<<` is about to be merged into the nodes
+        try:
+            value = construct(self.root, hydra) if self.root else None
+        except yaml.YAMLError as error:
+            raise unreadable(self.file, error) from None
+        return {} if value is None else value
 
     def locate(self, path: Iterable[Any]) -> tuple[Place, int]:
         """The line of the deepest part of `path` that the file has, and how many parts that is."""
@@ -73,12 +83,16 @@ class Document:
                 waiting += node.value
 
     def duplicate_keys(self) -> list[Finding]:
+        return self._duplicates
+
+    @cached_property
+    def _duplicates(self) -> list[Finding]:
         findings = []
         for node in self.nodes():
             first: dict[str, int] = {}
             for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
                 name, line = str(key.value), key.start_mark.line + 1
-                if name in first and key.tag != _MERGE_TAG:
+                if name in first and key.tag != TAG + "merge":
                     message = f"`{name}` is already set on line {first[name]}; YAML would keep only one"
                     findings.append(
                         Finding("duplicate-key", "error", message, "Remove or rename one.", self.file, line)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
+from pathlib import Path
 
 import msgspec
 
@@ -41,6 +42,8 @@ class Sweep:
     documents: list[Document] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     axes: dict[str, Place] = field(default_factory=dict)  # each key that takes several values
+    folders: list[Path] = field(default_factory=list)  # of the groups, the user's first
+    option_layers: Sequence[Layer] = ()
 
 
 @dataclass

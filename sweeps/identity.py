@@ -45,7 +45,7 @@ class Identity:
         self.deployment = digest(self._lineage, build)
         self._workload = cell.workload
         load = cell.workload.model_dump(
-            mode="json", exclude_defaults=True, exclude={"name", "requests", "warmup"}
+            mode="json", exclude_defaults=True, exclude={"name", "requests", "warmup", "prompts"}
         )
         self._load = digest(load, cell.method())
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sweeps.document import Document
 from sweeps.errors import Finding, Place, Rejected
-from sweeps.merge import Tree, merge, nest
+from sweeps.merge import Tree, flag_name, merge, nest
 
 Key = tuple[Any, ...]
 
@@ -59,6 +59,19 @@ class Layer:
     def tree(self) -> Tree:
         tree: Tree = nest(self.key, self.source.value)
         return tree
+
+    @cached_property
+    def written(self) -> dict[Key, Key]:
+        """Every key that it sets, with flags in one spelling, and the same key as it was written."""
+        keys: dict[Key, Key] = {}
+        waiting: list[tuple[Key, Tree]] = [((), self.tree)]
+        while waiting:
+            prefix, tree = waiting.pop()
+            for name, value in tree.items():
+                keys[tuple(map(flag_name, key := (*prefix, name)))] = key
+                if isinstance(value, dict):
+                    waiting.append((key, value))
+        return keys
 
     @cached_property
     def interpolates(self) -> bool:

@@ -60,22 +60,21 @@ class Library:
             name = source.child("use")
 
     def read(self, path: Path, group: str, name: str | None = None) -> Source:
-        """Hydra composes each file once, with its defaults list. Interpolations are left for the end."""
+        """Each file is read once; Hydra composes one that has a defaults list. Interpolations are left for the end."""
         if path not in self._read:
             document = Document.read(path)
             if duplicates := document.duplicate_keys():
                 raise Rejected(*duplicates)
-            Source({} if isinstance(document.root, yaml.MappingNode | None) else [], document).entries()
-            source = Source(self._compose(path, document, group, name), document)
+            source = Source(document.value(hydra=True), document)
+            if "defaults" in source.entries() and name is not None:
+                source = Source(self._compose(path, document, group, name), document)
             is_global = group != "sweep" and group in source.value and _HEADER.search(document.text)
             self._read[path] = source.child(group) if is_global else source
             self._read[path].entries()
         return self._read[path]
 
-    def _compose(self, path: Path, document: Document, group: str, name: str | None) -> object:
+    def _compose(self, path: Path, document: Document, group: str, name: str) -> object:
         try:
-            if name is None:  # a file outside the groups
-                return OmegaConf.to_container(OmegaConf.create(document.text))
             folders = sorted(self.folders, key=lambda folder: not path.is_relative_to(folder))
             search = ",".join(_quoted(f"file://{folder}") for folder in folders[1:])
             with warnings.catch_warnings(), initialize_config_dir(str(folders[0]), version_base="1.3"):

@@ -49,6 +49,13 @@ def _parse(parser: OverridesParser, argument: str) -> Override:
         raise CannotStart(f"`{argument}` has more than {MAX_CHOICES:,} values. Narrow it.")
     if key == ("only",) and text[:1] not in ("'", '"', "["):
         value, is_axis = text.split(","), False  # an id such as 12e45 is no number
-    if isinstance(value, float) and key[-1] in ("version", "dynamo", "revision"):
-        value = text  # 1.10 is not 1.1
+    if key[-1] in ("version", "dynamo", "revision") or key[-2:-1] == ("env",):
+        value = _as_typed(value, text, is_axis)
     return Override(key, Source(value, path=key), is_axis)
+
+
+def _as_typed(value: Any, text: str, is_axis: bool) -> Any:
+    """Where text is meant, 1.10 is not 1.1."""
+    if is_axis and "(" not in text and len(words := text.split(",")) == len(value):
+        return [_as_typed(choice, word, False) for choice, word in zip(value, words, strict=True)]
+    return text.strip() if isinstance(value, float) else value

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin
 
+from hydra.core.utils import setup_globals
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
@@ -13,15 +14,18 @@ from pydantic_core import ErrorDetails
 
 from sweeps.errors import Finding, Rejected
 from sweeps.layers import Key, Layer, dotted, place_of
-from sweeps.merge import Tree
+from sweeps.merge import Tree, flag_name
 from sweeps.spec.cell import Cell, Options
 
 S = TypeVar("S", bound=BaseModel)
+Root = type[BaseModel] | None  # what a file holds; None is a sweep file
 STRUCTURE = ("base", "axes", "when", "exclude", "use")
 
 
 def interpolate(tree: Tree, layers: Sequence[Layer], context: Tree) -> Tree:
     """Resolves `${…}`, which may also refer to `context`."""
+    if not OmegaConf.has_resolver("now"):
+        setup_globals()
     try:
         config = OmegaConf.create({**context, **tree})
         resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
@@ -40,19 +44,20 @@ def typed(kind: type[S], tree: Tree, layers: Sequence[Layer]) -> S:
         findings: dict[Key, Finding] = {}
         for detail in error.errors():
             key = _key(detail, tree)
-            rule, message, fix = _explain(detail, key)
+            rule, message, fix = _explain(detail, key, None if kind in (Cell, Options) else kind)
             findings.setdefault(key, Finding(rule, "error", message, fix, *place_of(layers, key)))
         raise Rejected(*findings.values()) from None
 
 
 @cache
-def known_keys() -> dict[Key, Any]:
-    """Every key of a sweep file, with its default. A free mapping's keys are not listed."""
-    keys: dict[Key, Any] = {(name,): None for name in STRUCTURE}
-    waiting: list[tuple[Key, type[BaseModel]]] = [((), Cell), ((), Options)]
+def known_keys(root: Root = None) -> dict[Key, Any]:
+    """Every key of a file, with its default. A free mapping's keys are not listed."""
+    keys: dict[Key, Any] = {} if root else {(name,): None for name in STRUCTURE}
+    waiting: list[tuple[Key, type[BaseModel]]] = [((), root)] if root else [((), Cell), ((), Options)]
     while waiting:
         prefix, model = waiting.pop(0)
-        for name, field in model.model_fields.items():
+        for attribute, field in model.model_fields.items():
+            name = field.alias or attribute
             keys[(*prefix, name)] = field.default
             waiting += [((*prefix, name), inner) for inner in _models(field.annotation)]
     return keys
@@ -63,17 +68,17 @@ def is_known(key: Key) -> bool:
     return key in keys or any(isinstance(keys.get(key[:end]), dict) for end in range(1, len(key)))
 
 
-def suggestion(key: Key) -> str:
-    name = str(key[-1]).lower().replace("-", "_")
+def suggestion(key: Key, root: Root = None) -> str:
+    name, keys = flag_name(key[-1]).lower(), known_keys(root)
     parent = tuple(part for part in key[:-1] if not isinstance(part, int))
-    siblings = [known[-1] for known in known_keys() if known[:-1] == parent]
-    homes = [known for known in known_keys() if known[-1] == name and known[:-1] != parent]
-    near = get_close_matches(name, siblings, 1, cutoff=0.8 if homes else 0.6)
-    if near:
-        return f"Did you mean `{_name((*key[:-1], near[0]))}`?"
+    siblings = [known[-1] for known in keys if known[:-1] == parent]
+    homes = [known for known in keys if flag_name(known[-1]) == name and known[:-1] != parent]
+    spelled = {flag_name(sibling): sibling for sibling in siblings}
+    if near := get_close_matches(name, spelled, 1, cutoff=0.8 if homes else 0.6):
+        return f"Did you mean `{_name((*key[:-1], spelled[near[0]]))}`?"
     if homes:
         return f"Did you mean `{_name(homes[0])}`?"
-    if near := get_close_matches(_name(key), [_name(known) for known in known_keys()], 1, cutoff=0.8):
+    if near := get_close_matches(_name(key), [_name(known) for known in keys], 1, cutoff=0.8):
         return f"Did you mean `{near[0]}`?"
     flags = " An engine's own flags go under `args`." if "args" in siblings else ""
     return f"The keys here are {', '.join(siblings)}.{flags}"
@@ -101,10 +106,10 @@ def _key(detail: ErrorDetails, tree: Any) -> Key:
     return tuple(key)
 
 
-def _explain(detail: ErrorDetails, key: Key) -> tuple[str, str, str]:
+def _explain(detail: ErrorDetails, key: Key, root: Root) -> tuple[str, str, str]:
     name, given, kind = _name(key), detail["input"], detail["type"]
     if kind in ("extra_forbidden", "invalid_key"):
-        return "unknown-key", f"`{name}` is not a setting", suggestion(key)
+        return "unknown-key", f"`{name}` is not a setting", suggestion(key, root)
     if kind == "missing":
         return "missing-key", f"`{name}` is missing", f"Add `{key[-1]}`."
     if kind == "string_type" and isinstance(given, int | float):
@@ -117,7 +122,9 @@ def _explain(detail: ErrorDetails, key: Key) -> tuple[str, str, str]:
         problem = "should be a count, a multiple such as 16x, or a mapping from concurrency to count"
     if isinstance(given, dict) and kind == "value_error":
         return "bad-value", f"`{name or 'the sweep'}`: {problem}", "Correct it."
-    if isinstance(given, list):
+    if kind == "too_short":
+        return "empty-grid", f"`{name}` is empty", "Add a member, or remove it."
+    if isinstance(given, list) and not root:
         return "bad-value", f"`{name}` {problem}, not a list", f"To vary it, write `axes: {{{name}: […]}}`."
     rule = "bad-size" if kind in ("greater_than", "greater_than_equal", "int_from_float") else "bad-value"
     return rule, f"`{name}` {problem}, not {repr(given)[:80]}", "Correct the value."

@@ -1,12 +1,65 @@
 """Finds what would waste a night, from a sweep's spec and its plan."""
 
-from analysis.checks import layout, order, repeats
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from analysis.checks import conversions, labels, lore, order, repeats, secrets, time_limit
+from analysis.checks.catalogue import catalogue
+from analysis.checks.silence import Silence
+from sweeps.document import Document
 from sweeps.errors import Finding
+from sweeps.foreign.shapes import Reading
 from sweeps.grid import Sweep
 from sweeps.plan import Plan
 
 
 def check(sweep: Sweep, plan: Plan, earlier: list[Finding]) -> list[Finding]:
     """Every rule's findings and the `earlier` ones, less the silenced, each once, in file order."""
-    found = [*earlier, *repeats.check(sweep, plan), *order.check(sweep), *layout.check(sweep)]
-    return sorted(dict.fromkeys(found), key=lambda finding: (finding.file or "", finding.line or 0))
+    # An earlier error stands for cells that were left out, so silencing it would lose their points.
+    firm = [*(finding for finding in earlier if finding.severity == "error"), *secrets.leaked(sweep, plan)]
+    found = [
+        *earlier,
+        *_of_grid(sweep, plan, lore.Lore(sweep.folders)),
+        *labels.check(sweep),
+        *time_limit.check(sweep, plan),
+        *secrets.by_name(sweep),
+        *(finding for document in sweep.documents for finding in conversions.check(document, hydra=True)),
+    ]
+    return secrets.redacted(settle(found, sweep.documents, sweep.folders, firm), sweep)
+
+
+def check_foreign(reading: Reading, folders: Sequence[Path]) -> list[Finding]:
+    """The same rules, on an InferenceX config or an srt-slurm recipe."""
+    rules = lore.Lore(folders)
+    found = [
+        *reading.findings,
+        *(finding for grid in reading.grids for finding in _of_grid(grid.sweep, grid.plan, rules)),
+        *(finding for grid in reading.grids for finding in secrets.by_name(grid.sweep)),
+        *(finding for document in reading.documents for finding in conversions.check(document, hydra=False)),
+    ]
+    return settle(found, reading.documents, folders)
+
+
+def check_files(documents: Sequence[Document], folders: Sequence[Path], firm: list[Finding]) -> list[Finding]:
+    """What can be said of Sweep's own files when there is no grid to look at."""
+    found = [finding for document in documents for finding in conversions.check(document, hydra=True)]
+    return settle(found, documents, folders, firm)
+
+
+def settle(
+    found: Iterable[Finding],
+    documents: Sequence[Document],
+    folders: Sequence[Path],
+    firm: Iterable[Finding] = (),
+) -> list[Finding]:
+    silence = Silence(documents)
+    kept = [*firm, *(finding for finding in found if not silence.covers(finding))]
+    if silence.comments:
+        kept += silence.misspelt(catalogue(folders))
+    return sorted(dict.fromkeys(kept), key=lambda finding: (finding.file or "", finding.line or 0))
+
+
+def _of_grid(sweep: Sweep, plan: Plan, rules: lore.Lore) -> Iterator[Finding]:
+    yield from repeats.check(sweep, plan)
+    yield from order.check(sweep)
+    yield from rules.check(sweep, plan)

@@ -1,0 +1,119 @@
+# Rules that are written in Python. Those that are data describe themselves, in conf/rules.
+Files:
+  duplicate-key:
+    severity: error
+    why: A key appears twice in one mapping, at any depth. PyYAML keeps the last and says nothing.
+    fix: Remove or rename one.
+  unknown-key:
+    severity: error
+    why: A key is misspelt, or stands at the wrong level.
+    fix: Use the key or the place that the message suggests.
+  missing-key:
+    severity: error
+    why: A required key is absent.
+    fix: Add it.
+  unknown-name:
+    severity: error
+    why: A name matches no file of its group, or `only` names no entry or point.
+    fix: Choose from `sweep list`, or add the file to your `conf/`.
+  bad-value:
+    severity: error
+    why: A value has the wrong type or form.
+    fix: Correct it. Quote text that looks like a number.
+  bad-size:
+    severity: error
+    why: A size or a count is zero, negative or fractional.
+    fix: Give a whole number above zero.
+  interpolation:
+    severity: error
+    why: A `${…}` cannot be resolved, or a `???` was given no value.
+    fix: Write `${oc.env:NAME}` for a variable, or `\${NAME}` for the literal text.
+  silent-conversion:
+    severity: error, warning
+    why: >-
+      YAML reads `4:00:00` as 14400 and `010` as 8 (errors). It reads `no` as false, and `1.10`, `1234e56` or `0xff`
+      as numbers (warnings, raised only where text may be meant).
+    fix: Put it in quotes.
+  secret-in-plan:
+    severity: error
+    why: >-
+      A variable or flag that is named like a secret (`HF_TOKEN`, `*_API_KEY`, `api-key`) has a value, or a setting
+      holds the value of a variable named in `cluster.secrets`, `api_key_env` or `webhook_env`. Plans are stored and shared.
+    fix: Export it in your shell, and give only its name in `cluster.secrets` or `engine.api_key_env`.
+  unknown-rule:
+    severity: warning
+    why: A silencing comment names no rule, so it silences nothing.
+    fix: Correct the name.
+  bad-rule:
+    severity: error
+    why: A rule in your `conf/rules` does not parse, uses an unknown name, or fails when it runs.
+    fix: Correct its expression.
+Grids:
+  empty-grid:
+    severity: error
+    why: A list is empty, or `exclude` leaves no point.
+    fix: Add a member, or narrow `exclude`.
+  grid-too-large:
+    severity: error
+    why: A sweep has more than 200,000 points, or a recipe file more than 10,000 variants.
+    fix: Shorten an axis, or split the file.
+  repeated-value:
+    severity: error
+    why: A list holds the same concurrency, member or setting twice.
+    fix: Keep one.
+  duplicate-point:
+    severity: error
+    why: >-
+      Two entries run the same deployment and workload at the same concurrency. Different deployments may share a
+      concurrency. If it is silenced, Sweep measures the point once.
+    fix: Remove it from one of them. To measure a point several times, use `repeats`.
+  unordered-list:
+    severity: warning
+    why: A concurrency list neither ascends nor descends, which is often a dropped or doubled digit.
+    fix: Correct the value, or sort the list.
+  entry-out-of-place:
+    severity: warning
+    why: >-
+      Five or more entries of one curve would be in order of concurrency if one of them moved. Entries with and without
+      speculation or attention DP are separate curves.
+    fix: Move the entry to where the message says. It is not a duplicate.
+  idle-axis:
+    severity: warning
+    why: Every value of an axis gives the same points, because something overrides it or it does not shape a point.
+    fix: Remove the axis, or what overrides it.
+  unused-matcher:
+    severity: warning
+    why: A `when` or `exclude` of the sweep file matches no point.
+    fix: Correct its values, or remove it.
+  time-limit:
+    severity: warning
+    why: >-
+      A job's points cannot finish within its limit, even at 2 ms a token for each user and 50,000 tokens a second for
+      each GPU (500,000 for a model under 100 GB), with weights loading at 10 GB/s.
+    fix: Raise `time`, send fewer requests, or set `job_per=point`.
+Labels and recipes:
+  contradiction:
+    severity: error, warning
+    why: >-
+      A name or label says one thing and the settings another: disaggregated or not, MTP or not, the model or the precision.
+      One aggregated item under a disaggregated InferenceX key is a warning.
+    fix: Correct whichever is wrong.
+  missing-recipe:
+    severity: error
+    why: With `--recipes`, a `CONFIG_FILE` names no file, or no variant of its file.
+    fix: Correct the path, or add the folder that holds it with another `--recipes`.
+  recipe-mismatch:
+    severity: error
+    why: >-
+      A recipe's concurrency, lengths, workers, sizes, speculation, precision or engine differ from its InferenceX entry.
+      The recipe decides what runs and the entry labels the result.
+    fix: Make the two agree.
+Layouts:
+  bad-parallelism:
+    severity: error
+    why: The sizes do not divide one another or the model's heads or experts, or the workers do not fit their nodes.
+    fix: Change the layout.
+  unsupported:
+    severity: error
+    why: The engine, at this version, cannot run what the cell asks for.
+    fix: Change the setting, or `exclude` that combination.

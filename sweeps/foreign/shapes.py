@@ -1,0 +1,77 @@
+"""Others' files as the shapes that checks read: a sweep of cells, and a plan with each worker's flags."""
+
+import json
+from dataclasses import dataclass, field
+
+from sweeps.document import Document
+from sweeps.errors import Finding
+from sweeps.grid import Entry, Sweep
+from sweeps.identity import Identity
+from sweeps.merge import Tree
+from sweeps.plan import Job, Launch, Plan, Point, Step, Target, Worker
+from sweeps.spec.cell import Options
+from sweeps.spec.site import Cluster
+
+
+@dataclass
+class Item:
+    """One deployment of a config or a recipe."""
+
+    entry: Entry
+    workers: list[Worker] = field(default_factory=list)  # none where the engine's flags are unknown
+    client: tuple[str, Tree] = ("unknown", {})  # its name and its flags
+    nodes: int = 0
+    lost: list[str] = field(default_factory=list)  # what a sweep file cannot say
+
+
+@dataclass
+class Grid:
+    """A key of a config, or a recipe file. The plan holds what the file says, and could not be run."""
+
+    sweep: Sweep
+    plan: Plan
+    items: list[Item]
+
+
+@dataclass
+class Reading:
+    documents: list[Document]
+    grids: list[Grid] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def grid(name: str, items: list[Item]) -> Grid:
+    points, jobs = [], []
+    for index, item in enumerate(items):
+        cell, identity = item.entry.cell, Identity(item.entry.cell, simulated=False)
+        client = Step(
+            name="client",
+            role="client",
+            nodes=[],
+            argv=["recipe", item.client[0], json.dumps(item.client[1])],
+        )
+        target = Target(url="", model=cell.model.id)
+        launch = Launch(
+            nodes=item.nodes, gpus_per_node=0, steps=[client], target=target, workers=item.workers
+        )
+        common = {"deployment": identity.deployment, "name": cell.parallelism.name}
+        jobs.append(Job(id=str(index), launch=launch, points=[], time_s=0, gpus_allocated=0, **common))
+        points += [
+            Point(
+                id=identity.point(concurrency)[0],
+                series="",
+                job=str(index),
+                deployment=identity.deployment,
+                cell=index,
+                labels=item.entry.labels,
+                isl=cell.workload.isl,
+                osl=cell.workload.osl,
+                concurrency=concurrency,
+                streams=concurrency,
+                gpus=sum(role.workers * role.gpus for role in cell.roles.values()),
+                nodes=item.nodes,
+            )
+            for concurrency in cell.concurrency
+        ]
+    sweep = Sweep(name, Options(cluster=Cluster(name="slurm")), [item.entry for item in items])
+    return Grid(sweep, Plan(sweep=name, command=[], options={}, cells=[], points=points, jobs=jobs), items)

@@ -1,0 +1,38 @@
+"""YAML nodes as plain data: text, numbers, booleans, nulls, lists and mappings, and nothing else."""
+
+import re
+from typing import Any
+
+import yaml
+from yaml.constructor import SafeConstructor
+
+TAG = "tag:yaml.org,2002:"
+# OmegaConf reads these as numbers; PyYAML, as text.
+EXPONENT = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+")
+
+
+class _Plain(SafeConstructor):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)  # type: ignore[no-untyped-call]
+        except (ValueError, KeyError, IndexError):  # `!!int x`, or thousands of digits
+            problem = f"this cannot be read as {node.tag.removeprefix(TAG)}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
+
+class _Hydra(_Plain):
+    def text_or_number(self, node: yaml.ScalarNode) -> str | float:
+        text: str = node.value
+        return float(text.replace("_", "")) if not node.style and EXPONENT.fullmatch(text) else text
+
+
+for _tag in ("timestamp", "value"):
+    _Plain.add_constructor(TAG + _tag, _Plain.construct_yaml_str)
+for _tag in ("binary", "set", "omap", "pairs"):
+    _Plain.add_constructor(TAG + _tag, _Plain.construct_undefined)
+_Hydra.add_constructor(TAG + "str", _Hydra.text_or_number)
+
+
+def construct(node: yaml.Node, hydra: bool = False) -> Any:
+    """As PyYAML would read it or, with `hydra`, as OmegaConf would. Dates stay text in both."""
+    return (_Hydra if hydra else _Plain)().construct_document(node)  # type: ignore[no-untyped-call]
