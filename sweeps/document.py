@@ -23,6 +23,7 @@ class Document:
     text: str
     root: yaml.Node | None
     _keys: dict[int, dict[str, tuple[yaml.Node, yaml.Node]]] = field(default_factory=dict, compare=False)
+    _values: dict[bool, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def read(cls, path: Path) -> "Document":
@@ -45,6 +46,11 @@ class Document:
 
     def value(self, hydra: bool = False) -> Any:
         """The file as plain data; an empty file is an empty mapping."""
+        if hydra not in self._values:
+            self._values[hydra] = self._construct(hydra)
+        return self._values[hydra]
+
+    def _construct(self, hydra: bool) -> Any:
         self.duplicate_keys()  # now, because `<<` is about to be merged into the nodes
         try:
             value = construct(self.root, hydra) if self.root else None

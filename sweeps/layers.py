@@ -27,6 +27,10 @@ class Source:
     def child(self, key: Any) -> "Source":
         return Source(self.value[key], self.document, (*self.path, key))
 
+    def instead(self, key: Any, value: Any) -> "Source":
+        """Another value that stands for this one or, given a key, for that part of it."""
+        return Source(value, self.document, self.path if key is None else (*self.path, key))
+
     def keep(self, keys: Iterable[Any]) -> "Source":
         wanted = set(keys)
         return Source({k: v for k, v in self.value.items() if k in wanted}, self.document, self.path)
@@ -68,7 +72,8 @@ class Layer:
         while waiting:
             prefix, tree = waiting.pop()
             for name, value in tree.items():
-                keys[tuple(map(flag_name, key := (*prefix, name)))] = key
+                key = (*prefix, name)
+                keys[tuple(map(flag_name, key))] = key
                 if isinstance(value, dict):
                     waiting.append((key, value))
         return keys

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from sweeps.errors import Finding, Rejected
-from sweeps.layers import Key, Layer, dotted, place_of
+from sweeps.layers import Key, Layer, Source, dotted, place_of
 from sweeps.merge import Tree, flag_name
 from sweeps.spec.cell import Cell, Options
 
@@ -47,6 +47,11 @@ def typed(kind: type[S], tree: Tree, layers: Sequence[Layer]) -> S:
             rule, message, fix = _explain(detail, key, None if kind in (Cell, Options) else kind)
             findings.setdefault(key, Finding(rule, "error", message, fix, *place_of(layers, key)))
         raise Rejected(*findings.values()) from None
+
+
+def typed_at(kind: type[S], source: Source) -> S:
+    source.entries()
+    return typed(kind, source.value, [Layer((), source)])
 
 
 @cache

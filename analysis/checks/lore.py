@@ -15,11 +15,11 @@ from analysis.checks.facts import NAMES, facts
 from sweeps.document import Document
 from sweeps.errors import Finding, Place, Rejected, Severity
 from sweeps.grid import Entry, Sweep
-from sweeps.layers import Layer, Source
+from sweeps.layers import Source
 from sweeps.library import SHIPPED
 from sweeps.plan import Plan
 from sweeps.spec.base import Line, Spec
-from sweeps.validate import typed
+from sweeps.validate import typed_at
 
 _Names = Annotated[list[Line], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _KNOWN = {name for names in NAMES for name in names.split(", ")}
@@ -76,7 +76,7 @@ def read(path: Path, verify: bool = True) -> list[Loaded]:
     if duplicates := document.duplicate_keys():
         raise Rejected(*duplicates)
     sources = Source(document.value() or [], document).members()
-    cases = [Loaded(typed(Case, s.entries() and s.value, [Layer((), s)]), s) for s in sources]
+    cases = [Loaded(typed_at(Case, s), s) for s in sources]
     for loaded in cases if verify else ():
         _verify(loaded)
     return cases

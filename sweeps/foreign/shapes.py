@@ -5,12 +5,18 @@ from dataclasses import dataclass, field
 
 from sweeps.document import Document
 from sweeps.errors import Finding
+from sweeps.foreign.flags import Flags
 from sweeps.grid import Entry, Sweep
 from sweeps.identity import Identity
+from sweeps.layers import Layer, flatten
+from sweeps.members import default_name
 from sweeps.merge import Tree
 from sweeps.plan import Job, Launch, Plan, Point, Step, Target, Worker
-from sweeps.spec.cell import Options
+from sweeps.spec.cell import Cell, Options
 from sweeps.spec.site import Cluster
+from sweeps.validate import typed
+
+NO_LENGTHS = {"name": "trace", "isl": 1, "osl": 1}  # stands for a load that is not random prompts
 
 
 @dataclass
@@ -22,6 +28,17 @@ class Item:
     client: tuple[str, Tree] = ("unknown", {})  # its name and its flags
     nodes: int = 0
     lost: list[str] = field(default_factory=list)  # what a sweep file cannot say
+    recipes: "list[Item]" = field(default_factory=list)  # those that it points to
+
+    @property
+    def has_lengths(self) -> bool:
+        return self.entry.cell.workload.name != NO_LENGTHS["name"]
+
+    @property
+    def speculates(self) -> bool:
+        flags = [Flags(worker.flags, self.entry.cell.engine.kind) for worker in self.workers]
+        by_flag = any(flag("speculative-algorithm") or flag("speculative-config") for flag in flags)
+        return by_flag or any(role.mtp for role in self.entry.cell.roles.values())
 
 
 @dataclass
@@ -38,6 +55,13 @@ class Reading:
     documents: list[Document]
     grids: list[Grid] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+
+
+def entry(layers: list[Layer], labels: dict[str, str]) -> Entry:
+    tree = flatten(layers)
+    name = default_name("parallelism", tree["parallelism"])
+    tree["parallelism"] = tree["parallelism"] | {"name": name}
+    return Entry(typed(Cell, tree, layers), labels | {"parallelism": name}, layers)
 
 
 def grid(name: str, items: list[Item]) -> Grid:

@@ -1,0 +1,55 @@
+"""Checks any file that `sweep check` is given: a sweep, a part of one, or another tool's file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from analysis import checks
+from analysis.checks import lore
+from sweep.review import review
+from sweeps.document import Document
+from sweeps.errors import CannotStart, Finding, Rejected
+from sweeps.foreign import formats
+from sweeps.foreign.known import Known
+from sweeps.library import GROUPS, Library
+from sweeps.parts import check_part, group_of
+
+
+class Linter:
+    def __init__(self, config_dir: Path | None, recipes: Sequence[Path], overrides: list[str]) -> None:
+        self._config_dir, self._recipes, self._overrides = config_dir, recipes, overrides
+        self._known = Known(Library(config_dir))
+
+    def named(self) -> list[Finding]:
+        """The sweep that the overrides name."""
+        return self._sweep(Library(self._config_dir), None)
+
+    def file(self, path: Path) -> list[Finding]:
+        document = Document.read(path)
+        if kind := formats.format_of(document):
+            if self._overrides:
+                raise CannotStart(f"overrides apply to Sweep's own files, and {path} is not one.")
+            reading = formats.read(document, kind, self._known, self._recipes)
+            return checks.check_foreign(reading, self._known.library.folders)
+        home = next((up for up in path.resolve().parents[:3] if up.name in (*GROUPS, "rules")), None)
+        group = group_of(document, home.name if home else None)
+        library = Library(self._config_dir or (home.parent if home and home.name == group else None))
+        if group == "sweep":
+            return self._sweep(library, path)
+        try:
+            if group == "rules":
+                lore.read(path)
+            found = [] if group == "rules" else check_part(path, group, library)
+        except Rejected as rejected:
+            found = rejected.findings
+        return checks.check_files([document], library.folders, found)
+
+    def _sweep(self, library: Library, path: Path | None) -> list[Finding]:
+        try:
+            found = review(self._overrides, library, path).findings
+        except Rejected as rejected:
+            if rejected.findings[0].rule == "bad-rule":
+                raise
+            found = checks.check_files(library.documents, library.folders, rejected.findings)
+        if path and path.name.startswith("_"):  # only there to be used by others, which complete it
+            return [finding for finding in found if finding.rule != "missing-key"]
+        return found
