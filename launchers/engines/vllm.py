@@ -17,7 +17,8 @@ VOCABULARY = Vocabulary(
         *("tensor-parallel-size tp", "pipeline-parallel-size pp", "data-parallel-size dp"),
         *("prefill-context-parallel-size pcp", "enable-expert-parallel ep", "disaggregation-mode"),
         *("speculative-config sc", "spec-tokens", "spec-method", "spec-model", "kv-transfer-config"),
-        *("enable-prefix-caching", "served-model-name"),
+        *("enable-prefix-caching", "served-model-name", "quantization q", "api-server-count asc"),
+        *("compilation-config cc", "attention-config ac", "decode-context-parallel-size dcp"),
     ],
     reserved=[
         *("model", "host", "port", "device-ids", "headless", "nnodes n", "node-rank r"),

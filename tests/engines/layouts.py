@@ -1,0 +1,72 @@
+"""Cells for tests, and the layouts that every engine is tried with."""
+
+from functools import cache
+
+from launchers import engines
+from sweeps.compose import compose
+from sweeps.layers import Source
+from sweeps.library import Library
+from sweeps.merge import merge
+from sweeps.spec.cell import Cell
+from sweeps.spec.site import Cluster
+
+SHIPPED = sorted(Library().names("sweep"))
+ENGINES = ["vllm", "sglang", "trtllm", "dynamo_vllm", "dynamo_sglang", "dynamo_trtllm"]
+DEP = {"dp_attention": True}
+LAYOUTS = {
+    "one_gpu": {},
+    "tp": {"tp": 4, "mtp": 3},
+    "tep_two_nodes": {"tp": 8, "ep": 8},
+    "pp_two_nodes": {"tp": 4, "pp": 2},
+    "dep": {"tp": 4, "ep": 4, **DEP},
+    "dep_four_nodes": {"tp": 16, "ep": 16, "mtp": 1, **DEP},
+    "dp_with_ep": {"dp": 8, "ep": 8},
+    "replicas": {"workers": 3, "tp": 2},
+    "split": {"mtp": 1, "prefill": {"workers": 3, "tp": 2}, "decode": {"tp": 8, "ep": 8, **DEP}},
+    "split_frontends": {"tp": 4, "prefill": {}, "decode": {"workers": 2}, "frontend": {"replicas": 2}},
+}
+
+
+@cache
+def _named(group, name):
+    library = Library()
+    settings = {"name": name}
+    for source in library.chain(group, Source(name)):
+        settings = merge(settings, source.drop("when").value)
+    return settings
+
+
+def cell(engine="vllm", layout=None, hardware="gb300", **settings):
+    """`engine` is a shipped name, or a mapping with that name as `use`."""
+    given = {"use": engine} if isinstance(engine, str) else dict(engine)
+    base = _named("engine", given.pop("use")) if "use" in given else {"name": "own"}
+    tree = {
+        "model": {"name": "m", "id": "org/model"},
+        "hardware": _named("hardware", hardware),
+        "engine": merge(base, given),
+        "parallelism": {"name": "entry", **(layout or {})},
+        "workload": {"name": "w", "isl": 128, "osl": 16},
+        "concurrency": [1],
+    }
+    return Cell.model_validate(merge(tree, settings))
+
+
+def cluster(**settings):
+    return Cluster(**{"name": "site", "container": "pyxis"} | settings)
+
+
+def launch(*args, site=None, **settings):
+    return engines.deploy(cell(*args, **settings), cluster(**site or {}))
+
+
+def steps(made, *roles):
+    return [step for step in made.steps if step.role in roles]
+
+
+def value(step, flag):
+    return step.argv[step.argv.index(flag) + 1]
+
+
+@cache
+def shipped(name, *overrides):
+    return compose([f"+sweep={name}", *overrides], Library())
