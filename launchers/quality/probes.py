@@ -1,6 +1,7 @@
 """A few real prompts at the point's concurrency, after its timed requests."""
 
 from launchers.causes import named
+from launchers.load.tokens import Tokens
 from launchers.quality.asking import lanes, under_load
 from launchers.quality.degenerate import Flaw, ends_on_a_repeat, flaw
 from launchers.quality.prompts import BUILT_IN, messages, shuffled
@@ -46,6 +47,10 @@ def probe(subject: Subject, settings: Probes, result: Result) -> Verdict:
         cause = named("degenerate_output", evidence)
         if not settings.prompts and _lone_loop(outputs) and len(answered) > WANTED:
             return Verdict(f"inconclusive: a loop in {share}", warning=cause)
+        garbled = any(found.kind == "garbage" for output in bad if (found := _flaw(output)))
+        if not (settings.prompts or garbled or Tokens(subject.tokenizer).has_template):
+            why = "the model has no chat template, and a base model may loop or stay silent"
+            return Verdict(f"unchecked: {why}", warning=named("unchecked", f"{why}: {evidence}"))
         return Verdict(f"failed: {share} are degenerate", cause)
     if error := next((output.error for output in outputs if output.error), None):
         failed = could_not_run(

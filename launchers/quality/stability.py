@@ -7,6 +7,7 @@ from launchers.quality.verdict import Verdict
 
 FEWEST_BINS, SHORTEST_S = 12, 3.0
 FULL = 0.9
+TOKENS_PER_BIN = 8
 MAX_SWING, MAX_DRIFT = 1.5, 1.25
 
 
@@ -29,15 +30,21 @@ def judge(timeline: dict[str, list[float | None]]) -> Verdict:
 
 
 def _steady(timeline: dict[str, list[float | None]]) -> tuple[np.ndarray, ...]:
-    """The bins with a full server, from the end of the first burst of prefills."""
+    """Time, TPOT and prefills while the server is full, from the end of the first burst of prefills."""
     names = ("t_s", "tpot_ms", "in_flight", "prefilling")
     time_s, tpot, in_flight, prefilling = (np.array(timeline.get(name, []), float) for name in names)
-    if not len(time_s):
-        return time_s, tpot, prefilling
+    if len(time_s) < FEWEST_BINS or not (tpot > 0).any():
+        return (np.empty(0),) * 3
     full = in_flight >= FULL * np.percentile(in_flight, 75)
     settled = np.logical_or.accumulate(full & (prefilling <= np.median(prefilling[full])))
-    kept = full & settled & (tpot > 0)
-    return time_s[kept], tpot[kept], prefilling[kept]
+    rows = np.flatnonzero(full & settled & (in_flight > prefilling))
+    # A bin spans several tokens of each stream. A row with no token at all is a stall, and must count.
+    step_ms = 1000 * (time_s[1] - time_s[0])
+    width = int(np.ceil(TOKENS_PER_BIN * np.median(tpot[tpot > 0]) / step_ms))
+    bins = rows[: len(rows) // width * width].reshape(-1, width)
+    decoding = (in_flight - prefilling)[bins]
+    rates = np.nan_to_num(decoding / tpot[bins], posinf=0).sum(axis=1) / decoding.sum(axis=1)
+    return time_s[bins[:, 0]], 1 / np.maximum(rates, 1 / (width * step_ms)), prefilling[bins].mean(axis=1)
 
 
 def _expected(tpot: np.ndarray, prefilling: np.ndarray) -> np.ndarray:

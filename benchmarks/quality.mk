@@ -1,0 +1,16 @@
+.PHONY: bench-damage bench-probes test-evals
+
+bench-damage: .venv/dev.ok
+	command -v llama-server >/dev/null || tools/install-llama
+	$(BIN)/python benchmarks/quality/damage.py
+
+bench-probes: .venv/dev.ok
+	command -v llama-server >/dev/null || tools/install-llama
+	$(BIN)/python benchmarks/quality/error_rates.py
+
+# Real lm-evaluation-harness, Transformers and llama-server.
+test-evals: .venv/dev.ok
+	command -v llama-server >/dev/null || tools/install-llama
+	command -v lm_eval >/dev/null || $(BIN)/pip install --quiet --editable '.[evals]'
+	$(BIN)/python benchmarks/quality/make_gguf.py .tools/models/smollm2.gguf
+	$(BIN)/pytest -m slow tests/quality

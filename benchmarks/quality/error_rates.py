@@ -1,0 +1,101 @@
+"""The probes' two error rates on the real output of SmolLM2 on llama-server.
+
+The truth comes from how an answer was made, not from its text. An answer of the intact model that ends by
+itself is healthy. A greedy answer that has not ended after 768 tokens is a loop. Answers from ruined
+weights, or sampled at a temperature of 5, are garbage or loops.
+"""
+
+import argparse
+import json
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+from damage import MODELS, SERVER
+from make_gguf import make
+
+from launchers.quality.degenerate import flaw
+from launchers.quality.probes import FEWEST_TOKENS, PROOF_TOKENS
+from launchers.quality.prompts import BUILT_IN
+
+TOPICS = ("planets", "fruits", "rivers", "metals")
+FORMS = (
+    "Make a Markdown table of five {} with three columns.",
+    "List ten {}.",
+    "Write a Python class that stores {} and can sort them.",
+    "Write a JSON array of four {}.",
+    "Tell me about {}.",
+    "Write a short poem about {}.",
+)
+OPEN = [form.format(topic) for form in FORMS for topic in TOPICS]
+PROBES = [prompt.text for prompt in BUILT_IN]
+
+
+@contextmanager
+def server(model):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    argv = [*SERVER, "--model", model, "--port", str(port), "--no-jinja"]
+    process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        while process.poll() is None:
+            time.sleep(0.3)
+            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
+                break
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def answers(url, prompts, max_tokens, **sampling):
+    def post(path, body):
+        with urlopen(Request(url + path, json.dumps(body).encode())) as reply:
+            return json.load(reply)
+
+    def one(seed, prompt):
+        chat = post("/apply-template", {"messages": [{"role": "user", "content": prompt}]})
+        choice = post("/v1/completions", chat | sampling | {"max_tokens": max_tokens, "seed": seed})[
+            "choices"
+        ][0]
+        return {"prompt": prompt, "text": choice["text"], "ended": choice["finish_reason"] == "stop"}
+
+    with ThreadPoolExecutor(6) as pool:
+        return list(pool.map(one, range(len(prompts)), prompts))
+
+
+def collect():
+    with server(make(MODELS / "smollm2.gguf")) as url:
+        probes = answers(url, PROBES, PROOF_TOKENS, temperature=0)
+        probes += answers(url, PROBES * 7, PROOF_TOKENS, temperature=0.4)
+        greedy = answers(url, OPEN, 768, temperature=0)
+        sampled = answers(url, OPEN * 2, 256, temperature=0.8)
+        hot = answers(url, PROBES * 2, FEWEST_TOKENS, temperature=5, top_k=0, top_p=1, min_p=0)
+    ruined = []
+    for noise in (0.5, 1.0):
+        with server(make(MODELS / f"smollm2-noise{noise}.gguf", noise)) as url:
+            ruined += answers(url, PROBES, FEWEST_TOKENS, temperature=0)
+    return {
+        "healthy: the probes' prompts": probes,
+        "healthy: tables, code, lists and rambling": sampled + [one for one in greedy if one["ended"]],
+        "degenerate: the intact model's own loops": [one for one in greedy if not one["ended"]],
+        "degenerate: temperature 5": hot,
+        "degenerate: ruined weights": ruined,
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--answers", type=Path, default=Path("runs/probe-answers.json"), help="kept and reused"
+    )
+    path = parser.parse_args().answers
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(collect(), indent=1))
+    for kind, found in json.loads(path.read_text()).items():
+        print(f"{kind:45} {sum(bool(flaw(one['text'])) for one in found):3} of {len(found):3} flagged")

@@ -1,0 +1,84 @@
+import re
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+
+from analysis.verdicts.accuracy import drop_interval
+from launchers.load.tokens import Tokens
+from launchers.quality.accuracy import lcr, questions, retrieval
+from launchers.quality.accuracy.exam import agrees
+from sweeps.errors import CannotStart
+from sweeps.evidence import interval
+from sweeps.spec.quality import Gate
+from sweeps.spec.workload import Workload
+
+
+def test_intervals_agree_with_newcombes_worked_examples():
+    assert interval(81 / 263, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert drop_interval((48 / 80, 80), (56 / 70, 70)) == pytest.approx((0.0524, 0.3339), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer", "right"),
+    [
+        ("3 boxes cost $1,200.00.", "1200", True),
+        ("Not 12 but 120", "12", False),
+        ("So it is -4", "4", False),
+        ("It is NEW\nYORK.", "New York", True),
+        ("Romeo", "Rome", False),
+        ("It is a B", "A", False),
+        ("首都是北京。", "北京", True),
+    ],
+)
+def test_an_answer_is_a_last_number_or_whole_words(reply, answer, right):
+    assert agrees(reply, answer) == right
+
+
+def test_a_file_from_windows_reads_like_a_clean_one(tmp_path):
+    path = tmp_path / "q.jsonl"
+    lines = [
+        '{"Question": "a", "answer": 1.50}',
+        "",
+        '{"question": "b", "answer": ["1 + 1\\n#### 2", "two"]}',
+    ]
+    path.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    assert [(one.question, one.answers) for one in questions.load(path)] == [
+        ("a", ["1.50"]),
+        ("b", ["2", "two"]),
+    ]
+
+
+@pytest.mark.parametrize(
+    "line", ["{", "[" * 100_000, '{"question": "a"}', '{"question": "a", "answer": " "}', "4"]
+)
+def test_a_bad_line_is_named(tmp_path, line):
+    (tmp_path / "q.jsonl").write_text('{"question": "a", "answer": "b"}\n' + line)
+    with pytest.raises(CannotStart, match=r"q\.jsonl:2: "):
+        questions.load(tmp_path / "q.jsonl")
+
+
+@pytest.mark.parametrize("isl", [64, 8192])
+def test_retrieval_fills_the_isl_and_moves_the_fact_from_start_to_end(tiny_model, isl):
+    subject = SimpleNamespace(
+        tokenizer=tiny_model, cell=SimpleNamespace(workload=Workload(name="w", isl=isl, osl=1))
+    )
+    made, tokens = retrieval.generate(subject, 5), Tokens(tiny_model)
+    lengths = [tokens.count(tokens.render([{"role": "user", "content": one.prompt}])) for one in made]
+    depths = [one.prompt.index(one.answers[0]) / len(one.prompt) for one in made]
+    assert all(isl - 25 <= length <= isl for length in lengths)
+    assert depths[0] < 0.25 and depths[-1] > 0.6 and made == retrieval.generate(subject, 5)
+
+
+def test_aa_lcr_keeps_the_order_of_documents_and_refuses_a_missing_one(tmp_path):
+    (tmp_path / lcr.ARCHIVE).parent.mkdir()
+    with zipfile.ZipFile(tmp_path / lcr.ARCHIVE, "w") as archive:
+        archive.writestr("lcr/Legal/set1/a.txt", "Alpha")
+        archive.writestr("lcr/Legal/set1/é.txt", "Beta")
+    head = ",document_category,document_set_id,question,answer,data_source_filenames\n"
+    (tmp_path / lcr.TABLE).write_text(head + "0,Legal,set1,Who?,Ann,é.txt;a.txt\n")
+    (only,) = lcr.load(Gate(file=str(tmp_path)))
+    assert re.findall(r"Alpha|Beta|Who", only.prompt) == ["Beta", "Alpha", "Who"] and only.answers == ["Ann"]
+    (tmp_path / lcr.TABLE).write_text(head + "0,Legal,set1,Who?,Ann,gone.txt\n")
+    with pytest.raises(CannotStart, match=r"gone\.txt"):
+        lcr.load(Gate(file=str(tmp_path)))
