@@ -29,7 +29,7 @@ class Identity:
                 name: role.model_dump(exclude_defaults=True, exclude={"args", "env", "wrapper"})
                 | {
                     "args": {
-                        flag_name(k): _plain(v) for k, v in role.args.items() if keeps_null or v is not None
+                        flag_name(k): plain(v) for k, v in role.args.items() if keeps_null or v is not None
                     },
                     "env": {key: value for key, value in role.env.items() if value is not None},
                     "wrapper": getattr(role, "wrapper", None) or [],
@@ -40,8 +40,12 @@ class Identity:
             "setup": cell.setup,
             "simulated": simulated,
         }
+        # Both change how the engine starts. They are absent when off, so that ids stay as they were.
+        optional = {"prefix_cache": bool(cell.workload.shared_prefix), "own_node": sorted(cell.own_node)}
+        settings |= {key: value for key, value in optional.items() if value}
         self._lineage = digest(settings)
         build = engine.model_dump(include={"image", "version", "dynamo"})
+        build |= engine.model_dump(include={"supports", "router_image"}, exclude_defaults=True)
         self.deployment = digest(self._lineage, build)
         self._workload = cell.workload
         load = cell.workload.model_dump(
@@ -56,12 +60,12 @@ class Identity:
         return digest(self.deployment, load), digest("series", self._lineage, load)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """64, 64.0 and "64" are one value."""
     if isinstance(value, dict):
-        return {str(key): _plain(inner) for key, inner in value.items()}
+        return {str(key): plain(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_plain(inner) for inner in value]
+        return [plain(inner) for inner in value]
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if isinstance(value, bool | None) else str(value)

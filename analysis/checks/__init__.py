@@ -1,5 +1,6 @@
 """Finds what would waste a night, from a sweep's spec and its plan."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -53,10 +54,16 @@ def settle(
     firm: Iterable[Finding] = (),
 ) -> list[Finding]:
     silence = Silence(documents)
-    kept = [*firm, *(finding for finding in found if not silence.covers(finding))]
+    alike: dict[
+        object, Finding
+    ] = {}  # what differs only in its numbers is one mistake, seen from several cells
+    for finding in (*firm, *(finding for finding in found if not silence.covers(finding))):
+        gist = re.sub(r"(?<![\w.`])\d+", "", finding.message)
+        alike.setdefault((finding.rule, finding.file, finding.line, gist), finding)
+    kept = list(alike.values())
     if silence.comments:
         kept += silence.misspelt(catalogue(folders))
-    return sorted(dict.fromkeys(kept), key=lambda finding: (finding.file or "", finding.line or 0))
+    return sorted(kept, key=lambda finding: (finding.file or "", finding.line or 0))
 
 
 def _of_grid(sweep: Sweep, plan: Plan, rules: lore.Lore) -> Iterator[Finding]:

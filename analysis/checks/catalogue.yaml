@@ -74,8 +74,8 @@ Grids:
   entry-out-of-place:
     severity: warning
     why: >-
-      Five or more entries of one curve would be in order of concurrency if one of them moved. Entries with and without
-      speculation or attention DP are separate curves.
+      Five or more entries, of one point each, would be in order of concurrency if one of them moved. The order may start
+      again where speculation or attention DP changes.
     fix: Move the entry to where the message says. It is not a duplicate.
   idle-axis:
     severity: warning

@@ -1,15 +1,14 @@
 """Values and entries that break an order which the rest keep. Ascending and descending are both orders."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from itertools import pairwise
 
 from analysis.checks.places import mention, once
 from sweeps.errors import Finding
 from sweeps.grid import Entry, Sweep
 
-LEAST_ENTRIES = 5  # fewer can be in order by chance
-
-Span = tuple[int, int]
+LEAST_OTHERS = 4  # fewer can be in order by chance; twice as many if the break comes before any order
 
 
 def check(sweep: Sweep) -> Iterator[Finding]:
@@ -39,32 +38,33 @@ def _unordered(entry: Entry) -> Iterator[Finding]:
 
 
 def _curve(entry: Entry) -> object:
-    """Layouts with and without speculation or attention DP are separate curves, and may overlap."""
-    decode = [*entry.cell.roles.values()][-1]
+    """Layouts with and without speculation are separate curves."""
     labels = [label for key, label in entry.labels.items() if key != "parallelism"]
-    return *labels, bool(decode.mtp), decode.dp_attention
+    return *labels, any(role.mtp for role in entry.cell.roles.values())
 
 
 def _out_of_place(entries: list[Entry]) -> Iterator[Finding]:
-    if len(entries) < LEAST_ENTRIES:
+    """Only among entries of one point each: those that sweep a range often overlap on purpose."""
+    if len(entries) <= LEAST_OTHERS or any(len(entry.cell.concurrency) > 1 for entry in entries):
         return
-    rising = [(min(entry.cell.concurrency), max(entry.cell.concurrency)) for entry in entries]
-    falling = [(-high, -low) for low, high in rising]
-    if not _breaks(rising) or not _breaks(falling):
-        return
-    for spans in (rising, falling):
-        # Where either of two neighbours could move, it is the later one, which was likelier added last.
-        for stray in (_breaks(spans)[0], _breaks(spans)[0] - 1):
-            others = [index for index in range(len(spans)) if index != stray]
-            slot = sum(spans[index][1] <= spans[stray][0] for index in others)
-            if not _breaks([spans[index] for index in (*others[:slot], stray, *others[slot:])]):
-                side, neighbour = ("above", others[slot]) if slot < stray else ("below", others[slot - 1])
-                yield _move(entries, stray, side, neighbour)
+    for sign in (1, -1):
+        values = [sign * entry.cell.concurrency[0] for entry in entries]
+        broken = next((i for i in range(1, len(values)) if values[i] < values[i - 1]), None)
+        # A list may start again where it turns from low-latency layouts to attention DP, or back.
+        if broken is None or _splits_attention(entries[broken]) != _splits_attention(entries[broken - 1]):
+            continue
+        for stray in (broken, broken - 1):  # if either could move, the later was likelier added last
+            others = values[:stray] + values[stray + 1 :]
+            if others == sorted(others) and len(set(others)) >= LEAST_OTHERS * (2 if broken == 1 else 1):
+                if stray == broken:
+                    yield _move(entries, stray, "above", bisect_right(others, values[stray]))
+                else:
+                    yield _move(entries, stray, "below", bisect_left(others, values[stray]))
                 return
 
 
-def _breaks(spans: Sequence[Span]) -> list[int]:
-    return [index for index in range(1, len(spans)) if spans[index][0] < spans[index - 1][1]]
+def _splits_attention(entry: Entry) -> bool:
+    return [*entry.cell.roles.values()][-1].dp_attention
 
 
 def _move(entries: list[Entry], stray: int, side: str, neighbour: int) -> Finding:

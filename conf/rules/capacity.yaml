@@ -24,7 +24,9 @@
 
 # Behind a prefill role, requests wait outside decode: tuned recipes run up to twice its slots.
 - rule: kv-cache-does-not-fit
-  when: role != 'prefill' and weights_gib <= budget_gib and concurrency > kv_requests * (2 if role == 'decode' else 1)
+  when: >-
+    role != 'prefill' and weights_gib <= budget_gib and not request_cap <= kv_requests
+    and concurrency > kv_requests * (2 if role == 'decode' else 1)
   at: [args.max-total-tokens, concurrency]
   message: "the KV cache holds about {{ kv_requests }} requests of {{ isl }} + {{ osl }} tokens, and the concurrency is {{ concurrency }}"
   fix: Lower the concurrency, add workers, or use attention DP or an FP8 cache.
@@ -53,15 +55,15 @@
   let:
     reserve: >-
       max(2, flag('speculative-eagle-topk', 1) * flag('speculative-num-steps', 0), flag('speculative-num-draft-tokens', 1))
-      if engine == 'sglang' else 0
-    needed: isl if role == 'prefill' and engine == 'trtllm' else isl + osl + reserve
+      if engine == 'sglang' and range_ratio == 1 else 0
+    needed: isl if role == 'prefill' and engine != 'sglang' else isl + osl + reserve
   when: needed > context or (needed > model_context and not context > 0)
-  at: [args.context-length, args.max-model-len, args.max_seq_len, workload.isl]
+  at: [args.context-length, args.max-model-len, args.max_seq_len, workload.isl, workload]
   message: "the context length is {{ context if context > 0 else model_context }}, and {{ isl }} in and {{ osl }} out need {{ needed }}"
   fix: Raise the context length, or shorten the workload.
   why: >-
-    The context length is below ISL + OSL, plus SGLang's reserve of 2 tokens or one round of drafts. Requests are refused or
-    cut short. A TensorRT-LLM prefill worker needs only the ISL.
+    The context length is below ISL + OSL, plus, at fixed lengths, SGLang's reserve of 2 tokens or one round of drafts.
+    Requests are refused or cut short. A prefill worker of vLLM or TensorRT-LLM needs only the ISL.
 
 - rule: context-above-model
   severity: error

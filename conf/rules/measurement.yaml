@@ -14,20 +14,15 @@
   fix: Load the real weights.
 
 - rule: unpinned-acceptance
-  when: role != 'prefill' and speculates and random_prompts and not pinned and not chat_template and not checks_answers
+  when: >-
+    role != 'prefill' and speculates and random_prompts and not pinned and not checks_answers
+    and (not chat_template or (engine == 'sglang' and client != 'sa-bench'))
   at: [mtp, args.speculative-algorithm, args.speculative-config]
-  message: speculation on bare random prompts has an acceptance length that real traffic does not, and that moves between runs
-  fix: Pin it with `acceptance_length`, or send real prompts; at least use the chat template and report the measured value.
+  message: speculation on random prompts has an acceptance length that real traffic does not, and that moves between runs
+  fix: Pin it with `acceptance_length` or send real prompts. Or report the measured length, and silence this rule.
   why: >-
-    Speculation is measured on random prompts with its acceptance length left free; 5.98 of 6 has been seen.
-    With the chat template, as the published method has it, this is only a note, and only for SGLang.
-- rule: unpinned-acceptance
-  severity: note
-  engine: sglang
-  when: role != 'prefill' and speculates and random_prompts and not pinned and chat_template and not checks_answers
-  at: [mtp, args.speculative-algorithm]
-  message: the acceptance length of random prompts is not pinned, so report it beside the result
-  fix: Pin it with `acceptance_length`, or send real prompts; at least use the chat template and report the measured value.
+    Speculation is measured on random prompts with its acceptance length left free; 5.98 of 6 has been seen on SGLang.
+    Other engines, and recipes of the published method, pass if they use the chat template.
 
 - rule: pinned-acceptance-checked
   severity: error
@@ -46,7 +41,7 @@
   fix: Keep draft tokens at steps + 1, and a pinned length between 1 and steps + 1.
   why: The draft tokens or the pinned length do not fit the number of steps. The engine changes the value, so the label is wrong.
 - rule: draft-tokens
-  when: mtp and pinned and (pinned < 1 or pinned > mtp + 1)
+  when: role != 'prefill' and mtp and pinned and (pinned < 1 or pinned > mtp + 1)
   at: [acceptance_length, env.SGLANG_SIMULATE_ACC_LEN, env.TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS, args.speculative-config]
   message: "{{ mtp }} draft steps give 1 to {{ mtp + 1 }} tokens a step, and the length is pinned at {{ pinned }}"
   fix: Keep draft tokens at steps + 1, and a pinned length between 1 and steps + 1.

@@ -10,7 +10,7 @@
       * flag('speculative-num-draft-tokens', 1) / attention_tp
   when: >-
     flag('moe-a2a-backend') == 'deepep' and flag('deepep-mode') != 'normal' and role != 'prefill'
-    and not flag('disable-cuda-graph') and not flag('disable-decode-cuda-graph') and tokens > buffer
+    and not flag('disable-cuda-graph') and not flag('disable-decode-cuda-graph') and tokens > buffer > 0
   at: &buffer_keys [env.SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK, args.moe-a2a-backend]
   message: "the largest decode graph dispatches {{ tokens }} tokens a rank, and DeepEP's buffer holds {{ buffer }}"
   fix: Raise SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK, or lower the graph's batch size or `max-running-requests`.
@@ -26,7 +26,7 @@
     tokens: >-
       min(ceil(concurrency / workers / attention_dp), flag('max-running-requests', 48 if speculates else 1000000) // attention_dp)
       * flag('speculative-num-draft-tokens', 1) / attention_tp
-  when: flag('moe-a2a-backend') == 'deepep' and flag('deepep-mode') != 'normal' and role != 'prefill' and tokens > buffer
+  when: flag('moe-a2a-backend') == 'deepep' and flag('deepep-mode') != 'normal' and role != 'prefill' and tokens > buffer > 0
   at: *buffer_keys
   message: "at concurrency {{ concurrency }} a rank dispatches {{ tokens }} tokens, and DeepEP's buffer holds {{ buffer }}"
   fix: Raise SGLANG_DEEPEP_NUM_MAX_DISPATCH_TOKENS_PER_RANK, or lower `max-running-requests`.

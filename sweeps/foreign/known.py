@@ -6,7 +6,7 @@ from functools import cached_property
 from sweeps.errors import Rejected
 from sweeps.foreign.naming import precision_clash, words
 from sweeps.layers import Source, flatten
-from sweeps.library import Library
+from sweeps.library import SHIPPED, Library
 from sweeps.members import members
 from sweeps.merge import Tree
 
@@ -48,9 +48,27 @@ class Known:
         """From a label such as `cluster:gb300-nv`."""
         name = next(iter(words(label.removeprefix("cluster:"))), "gpu")
         for known in self.machines.values():
-            if _letters(known["name"]) in (_letters(name), _letters(label)):
+            if _letters(str(known["name"])) in (_letters(name), _letters(label)):
                 return known
         return {"name": name, "vendor": "amd" if name.startswith("mi") else "nvidia"}
+
+    def version(self, image: str) -> str | None:
+        """The engine's version: from the tag, or else from an engine or sweep file with the same image."""
+        if match := _ENGINE_TAG.search(image):
+            return match[1]
+        return self._versions.get(image) if dynamo_version(image) else None
+
+    @cached_property
+    def _versions(self) -> dict[str, str]:
+        engines = list(self._group("engine").values())
+        for path in sorted((SHIPPED / "sweep").glob("*.yaml")):
+            if "ai-dynamo/" in path.read_text(encoding="utf-8"):
+                engines.append(self.library.read(path, "sweep").value.get("engine"))
+        return {
+            e["image"]: e["version"]
+            for e in engines
+            if isinstance(e, dict) and {"image", "version"} <= e.keys()
+        }
 
     def _group(self, group: str) -> dict[str, Tree]:
         found = {}
@@ -62,12 +80,8 @@ class Known:
         return found
 
 
-def engine_version(image: str) -> str | None:
-    return match[1] if (match := _ENGINE_TAG.search(image)) else None
-
-
 def dynamo_version(image: str) -> str | None:
-    return match[1] if (match := _DYNAMO_TAG.search(image)) else None
+    return match[1].replace("-dev.", ".dev") if (match := _DYNAMO_TAG.search(image)) else None
 
 
 def _squeezed(name: str) -> str:

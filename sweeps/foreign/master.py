@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sweeps.document import Document
 from sweeps.errors import Finding, Rejected
 from sweeps.foreign import master_rules, shapes
-from sweeps.foreign.known import Known, dynamo_version, engine_version
+from sweeps.foreign.known import Known, dynamo_version
 from sweeps.foreign.links import Links
 from sweeps.foreign.master_schema import Block, Config, MultiNode, SingleNode
 from sweeps.foreign.shapes import Item, Reading
@@ -37,11 +37,11 @@ def _items(key: str, source: Source, known: Known, links: Links, findings: list[
             ("model",), source.instead("model", known.model(config.model, config.precision, config.prefix))
         ),
         Layer(("hardware",), source.instead("runner", machine)),
-        Layer(("engine",), source.instead("framework", _engine(config))),
+        Layer(("engine",), source.instead("framework", _engine(config, known))),
     ]
     rows = []
-    for workload, layer, space in _sections(config, source.child("scenarios")):
-        for written in space.members():
+    for workload, layer, section in _sections(config, source.child("scenarios")):
+        for written in section.child("search-space").members():
             try:
                 row = _row(config, written)
                 findings += master_rules.of_item(config, row, written, machine.get("gpus_per_node"))
@@ -50,6 +50,7 @@ def _items(key: str, source: Source, known: Known, links: Links, findings: list[
             except Rejected as rejected:
                 findings += rejected.findings
                 continue
+            item.rest = section.drop("search-space").value
             rows.append((row, written))
             if isinstance(row, MultiNode) and not config.framework.startswith(
                 "llmd"
@@ -61,18 +62,20 @@ def _items(key: str, source: Source, known: Known, links: Links, findings: list[
 
 def _row(config: Config, written: Source) -> SingleNode | MultiNode:
     if config.multinode != ("prefill" in written.value or "decode" in written.value):
-        has = "no" if config.multinode else "a"
-        message = f"the key has `multinode: {str(config.multinode).lower()}`, but this item has {has} `prefill` or `decode`"
+        shape = "has no" if config.multinode else "has a"
+        message = (
+            f"`multinode` is {str(config.multinode).lower()}, but this item {shape} `prefill` or `decode`"
+        )
         fix = "A multi-node item gives its sizes in those two blocks, and a single-node item directly."
         raise Rejected(Finding("contradiction", "error", message, fix, *written.place))
     return typed_at(MultiNode, written) if config.multinode else typed_at(SingleNode, written)
 
 
-def _engine(config: Config) -> Tree:
+def _engine(config: Config, known: Known) -> Tree:
     parts = config.framework.lower().split("-")
     kind = next((_KINDS[part] for part in parts if part in _KINDS), config.framework)
     image = config.image.replace("#", "/")  # enroot's spelling of a registry
-    engine = {"name": config.framework, "kind": kind, "image": image, "version": engine_version(image)}
+    engine = {"name": config.framework, "kind": kind, "image": image, "version": known.version(image)}
     if "dynamo" in parts:
         named = config.router.version if config.router and "dynamo" in config.router.name else None
         engine["dynamo"] = dynamo_version(image) or named or "latest"
@@ -83,25 +86,12 @@ def _sections(config: Config, scenarios: Source) -> Iterator[tuple[str, Layer, S
     if not (config.scenarios.fixed_seq_len or config.scenarios.agentic_coding):
         raise scenarios.rejected("empty-grid", "is empty", "Add `fixed-seq-len` or `agentic-coding`.")
     for index, lengths in enumerate(config.scenarios.fixed_seq_len or ()):
-        section = scenarios.child("fixed-seq-len").child(index)
-        name = f"{lengths.isl}/{lengths.osl}"
+        section, name = scenarios.child("fixed-seq-len").child(index), f"{lengths.isl}/{lengths.osl}"
         load = {"name": name, "isl": lengths.isl, "osl": lengths.osl, "range_ratio": 0.8}
-        yield (
-            f"{name} #{index}",
-            Layer(("workload",), section.instead(None, load)),
-            section.child("search-space"),
-        )
-    for index, agentic in enumerate(config.scenarios.agentic_coding or ()):
+        yield f"{name} #{index}", Layer(("workload",), section.instead(None, load)), section
+    for index in range(len(config.scenarios.agentic_coding or ())):
         section = scenarios.child("agentic-coding").child(index)
-        # The seed only tells the points of one section from those of another.
-        load = shapes.NO_LENGTHS | {
-            "seed": round((agentic.dram_utilization or 0) * 1000) + (agentic.duration or 0)
-        }
-        yield (
-            f"agentic #{index}",
-            Layer(("workload",), section.instead(None, load)),
-            section.child("search-space"),
-        )
+        yield f"agentic #{index}", Layer(("workload",), section.instead(None, shapes.NO_LENGTHS)), section
 
 
 def _layout(row: SingleNode | MultiNode, written: Source) -> Iterator[Layer]:
@@ -122,7 +112,7 @@ def _layout(row: SingleNode | MultiNode, written: Source) -> Iterator[Layer]:
 
 def _role(sizes: Block | SingleNode) -> Tree:
     ep, apart = sizes.ep or 1, bool(sizes.dp_attn)
-    role: Tree = {"tp": sizes.tp, "pp": sizes.pp, "ep": ep, "dp_attention": apart}
+    role: Tree = {"tp": sizes.tp * sizes.pcp_size, "pp": sizes.pp, "ep": ep, "dp_attention": apart}
     role["args"] = {"dcp_size": sizes.dcp_size, "pcp_size": sizes.pcp_size}
     if isinstance(sizes, Block):
         role |= {"workers": sizes.num_worker, "env": master_rules.settings(sizes)}

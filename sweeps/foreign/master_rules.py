@@ -81,9 +81,10 @@ def of_item(config: Config, row: Row, written: Source, gpus_per_node: int | None
     if steps is not None and bool(steps) != (row.spec_decoding != "none"):
         message = f"`spec-decoding` is {row.spec_decoding}, but DECODE_MTP_SIZE is {steps}"
         yield _contradiction(message, written, "spec-decoding")
+    is_dynamo = "dynamo" in config.framework  # there a recipe says how many nodes, and DECODE_NODES is unused
     for name, block in (("prefill", row.prefill), ("decode", row.decode)):
         yield from _sizes(config, block, written.child(name))
-        yield from _settings(name, block, written.child(name), gpus_per_node)
+        yield from _settings(name, block, written.child(name), None if is_dynamo else gpus_per_node)
 
 
 def _sizes(config: Config, sizes: Block | SingleNode, written: Source) -> Iterator[Finding]:
@@ -106,7 +107,7 @@ def _settings(role: str, block: Block, written: Source, gpus_per_node: int | Non
     nodes = settings(block).get(f"{role.upper()}_NODES", "")
     gpus = block.num_worker * block.tp * block.pp * block.pcp_size
     if gpus_per_node and nodes.isdecimal() and gpus > float(nodes) * gpus_per_node:
-        message = f"the {role} workers take {gpus} GPUs, and {role.upper()}_NODES={nodes} has {int(nodes) * gpus_per_node}"
+        message = f"the {role} workers take {gpus} GPUs, and {role.upper()}_NODES is {nodes}"
         yield _impossible(message, written, "num-worker")
 
 

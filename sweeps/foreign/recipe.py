@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from sweeps.document import Document
 from sweeps.errors import Finding, Rejected
 from sweeps.foreign import shapes
-from sweeps.foreign.flags import Flags
-from sweeps.foreign.known import Known, dynamo_version, engine_version
+from sweeps.foreign.flags import Flags, mapping
+from sweeps.foreign.known import Known, dynamo_version
 from sweeps.foreign.naming import claimed_disaggregation, claimed_speculation, precision_clash
 from sweeps.foreign.recipe_roles import Side, sides
 from sweeps.foreign.recipe_schema import Benchmark, Recipe
@@ -23,15 +23,18 @@ from sweeps.validate import typed
 _ACCURACY = ("gpqa", "gsm8k", "mmlu", "longbenchv2", "lm-eval")
 _CLIENTS = {"sglang": r"sglang\.(bench_serving|benchmark\.)", "vllm": r"vllm\s+bench\s+serve"}
 # Fields that a sweep file can say, or that only label the job. The import names every other that is set.
-_CARRIED = set(
-    "name identity environment model.path model.container model.precision resources backend.type "
-    "backend.prefill_environment backend.decode_environment backend.aggregated_environment backend.sglang_config "
-    "backend.trtllm_config backend.vllm_config frontend.type frontend.enable_multiple_frontends "
-    "frontend.num_additional_frontends frontend.args frontend.env dynamo.version dynamo.request_plane benchmark.type "
-    "benchmark.isl benchmark.osl benchmark.concurrencies benchmark.req_rate benchmark.random_range_ratio "
-    "benchmark.num_prompts_mult benchmark.num_warmup_mult benchmark.use_chat_template health_check slurm.time_limit "
-    "infra.etcd_nats_dedicated_node".split()
-)
+_CARRIED = {
+    "": "name identity environment resources health_check",
+    "model.": "path container precision",
+    "backend.": "type prefill_environment decode_environment aggregated_environment "
+    "sglang_config trtllm_config vllm_config",
+    "frontend.": "type enable_multiple_frontends num_additional_frontends args env",
+    "dynamo.": "version request_plane",
+    "benchmark.": "type isl osl concurrencies req_rate random_range_ratio num_prompts_mult num_warmup_mult "
+    "use_chat_template",
+    "slurm.": "time_limit",
+    "infra.": "etcd_nats_dedicated_node",
+}
 
 
 def read(document: Document, known: Known, selector: str | None = None) -> Reading:
@@ -47,6 +50,8 @@ def read(document: Document, known: Known, selector: str | None = None) -> Readi
 
 def item(variant: Variant, known: Known, findings: list[Finding]) -> Item | None:
     """None if it is too broken to make a cell; `findings` then say why."""
+    if dig(variant.tree, ("backend", "type")) == "mocker":  # it starts no engine
+        return None
     try:
         recipe = typed(Recipe, variant.tree, variant.layers)
         found = sides(recipe, variant, findings)
@@ -58,6 +63,8 @@ def item(variant: Variant, known: Known, findings: list[Finding]) -> Item | None
         findings += rejected.findings
         return None
     made = Item(entry, [side.worker for side in found], _client(recipe.benchmark), nodes, list(_lost(recipe)))
+    made.rest = recipe.model_dump(exclude={"name"}, exclude_defaults=True, exclude_none=True)
+    made.rest.get("benchmark", {}).pop("concurrencies", None)
     findings += _contradictions(recipe, variant, made)
     return made
 
@@ -73,16 +80,20 @@ def _setting(recipe: Recipe, variant: Variant, found: list[Side], known: Known) 
     yield Layer(("model",), variant.source("model", "path").instead(None, model))
     machine = known.hardware(recipe.resources.gpu_type) | {"gpus_per_node": recipe.resources.gpus_per_node}
     yield Layer(("hardware",), variant.source("resources", "gpu_type").instead(None, machine))
-    stated = {name: str(version) for name, version in (dig(recipe.identity, ["frameworks"]) or {}).items()}
+    # A dated nightly is no version: what it lacks is unknown.
+    frameworks = mapping(dig(recipe.identity, ["frameworks"]))
+    stated = {name: str(version) for name, version in frameworks.items() if str(version)[:1].isdecimal()}
     engine = {
         "name": kind,
         "kind": kind,
         "image": image,
-        "version": engine_version(image) or stated.get(kind),
+        "version": known.version(image) or stated.get(kind),
     }
     if recipe.frontend.type == "dynamo":
         installed = recipe.dynamo.install and (recipe.dynamo.version or recipe.dynamo.wheel)
         engine["dynamo"] = installed or dynamo_version(image) or stated.get("dynamo") or "latest"
+    if kind == "trtllm" and recipe.resources.gpu_type in ("gb200", "gb300") and len(found) > 1:
+        engine["wrapper"] = ["numactl", "-m", "0,1"]  # srt-slurm adds it to disaggregated workers on Grace
     yield Layer(("engine",), variant.source("model", "container").instead(None, engine))
     check = recipe.health_check
     rest: Tree = {"timeouts": {"ready_s": check.max_attempts * check.interval_seconds}}
@@ -123,10 +134,9 @@ def _frontend(recipe: Recipe, variant: Variant, nodes: int) -> Iterator[Layer]:
     yield Layer(("parallelism", "frontend"), variant.source("frontend").instead(None, frontend))
     for key in ("args", "env"):
         yield from (Layer(("parallelism", "frontend", key), part) for part in variant.parts("frontend", key))
-    if given.type == "dynamo" and recipe.dynamo.request_plane:
-        yield Layer(
-            ("parallelism", "frontend", "args", "request-plane"), variant.source("dynamo", "request_plane")
-        )
+    if given.type == "dynamo":
+        plane = variant.source("dynamo", "request_plane").instead(None, recipe.dynamo.request_plane or "nats")
+        yield Layer(("parallelism", "frontend", "args", "request-plane"), plane)
 
 
 def _client(benchmark: Benchmark) -> tuple[str, Tree]:
@@ -166,5 +176,5 @@ def _contradictions(recipe: Recipe, variant: Variant, made: Item) -> Iterator[Fi
 def _lost(part: BaseModel, prefix: str = "") -> Iterator[str]:
     for name in sorted(part.model_fields_set):
         value = getattr(part, name)
-        if prefix + name not in _CARRIED and value:
+        if name not in _CARRIED.get(prefix, "").split() and value:
             yield from _lost(value, f"{name}.") if isinstance(value, BaseModel) else [f"`{prefix}{name}`"]

@@ -1,4 +1,4 @@
-"""A recipe's workers. It gives their GPUs in `resources`, and their parallelism only in the engine's flags."""
+"""A recipe's workers: their GPUs are in `resources`, and their parallelism only in the engine's flags."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ def sides(recipe: Recipe, variant: Variant, findings: list[Finding]) -> list[Sid
     found: list[Side] = []
     for name in names:
         found.append(_side(recipe, variant, name, found, findings))
-    if split and not found[1].nodes:  # decode shares the prefill nodes
+    if split and (not found[1].nodes or recipe.backend.allow_prefill_decode_colocation):  # they share nodes
         findings += _fit(recipe, variant, "prefill", found)
     else:
         findings += [f for side in found for f in _fit(recipe, variant, side.worker.role, [side])]
@@ -109,9 +109,10 @@ def _sizes(kind: str, flags: Tree, variant: Variant, at: tuple[str, ...]) -> Tre
 
 def _fit(recipe: Recipe, variant: Variant, role: str, sharing: list[Side]) -> Iterator[Finding]:
     needed = sum(side.worker.count * side.worker.gpus for side in sharing)
-    there = sharing[0].nodes * recipe.resources.gpus_per_node
+    nodes = sum(side.nodes for side in sharing)
+    there = nodes * recipe.resources.gpus_per_node
     if needed > there:
-        message = f"the workers take {needed} GPUs, and their {sharing[0].nodes} nodes have {there}"
+        message = f"the workers take {needed} GPUs, and their {nodes} nodes have {there}"
         place = variant.source("resources", f"{_RESOURCE[role]}_nodes").place
         yield Finding("bad-parallelism", "error", message, "Add nodes, or remove workers.", *place)
 

@@ -7,7 +7,7 @@ from sweeps.document import Document
 from sweeps.errors import Finding
 from sweeps.foreign.flags import Flags
 from sweeps.grid import Entry, Sweep
-from sweeps.identity import Identity
+from sweeps.identity import Identity, digest, plain
 from sweeps.layers import Layer, flatten
 from sweeps.members import default_name
 from sweeps.merge import Tree
@@ -28,6 +28,7 @@ class Item:
     client: tuple[str, Tree] = ("unknown", {})  # its name and its flags
     nodes: int = 0
     lost: list[str] = field(default_factory=list)  # what a sweep file cannot say
+    rest: Tree = field(default_factory=dict)  # whatever else tells its points from another item's
     recipes: "list[Item]" = field(default_factory=list)  # those that it points to
 
     @property
@@ -68,6 +69,7 @@ def grid(name: str, items: list[Item]) -> Grid:
     points, jobs = [], []
     for index, item in enumerate(items):
         cell, identity = item.entry.cell, Identity(item.entry.cell, simulated=False)
+        rest = digest(plain(item.rest))
         client = Step(
             name="client",
             role="client",
@@ -82,7 +84,7 @@ def grid(name: str, items: list[Item]) -> Grid:
         jobs.append(Job(id=str(index), launch=launch, points=[], time_s=0, gpus_allocated=0, **common))
         points += [
             Point(
-                id=identity.point(concurrency)[0],
+                id=identity.point(concurrency)[0] + rest,
                 series="",
                 job=str(index),
                 deployment=identity.deployment,

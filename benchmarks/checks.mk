@@ -1,0 +1,10 @@
+.PHONY: bench-check rules
+
+# InferenceX's configs/nvidia-master.yaml and configs/amd-master.yaml.
+MASTERS ?= $(wildcard ../shared/data/inferencex/*-master.yaml)
+
+bench-check: .venv/dev.ok
+	$(BIN)/python benchmarks/checks/speed.py $(MASTERS)
+
+rules: .venv/dev.ok
+	$(BIN)/python -c 'from analysis.checks.catalogue import page; print(page())' > docs/rules.md
