@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from launchers import causes
 from launchers.load import limits, verdict
 from launchers.load.answers import Answer, ask, background
+from launchers.load.guest import GuestTrial, require_program
 from launchers.load.prompts import file
 from launchers.load.prompts.batch import batch
 from launchers.load.send import send
@@ -33,6 +34,7 @@ def prepare(subject: Subject) -> None:
 
 def greet(subject: Subject) -> None:
     """One short request in the workload's form. What it answers is judged with each point."""
+    require_program(subject)
     records = send(subject, batch(subject, 1, "greet", timed=False, brief=True), 1).records
     if records[0].error != EMPTY and (cause := verdict.failure(records)):
         cause = replace(cause, evidence=f"the first request failed: {records[0].error}")
@@ -43,7 +45,8 @@ def greet(subject: Subject) -> None:
 def measure(subject: Subject) -> Result:
     if skipped := limits.skipped(subject):
         return skipped
+    trial = Trial if subject.cell.client == "sweep" else GuestTrial
     if search := subject.cell.search:
         folder = subject.folder / "trials"
-        return limits.search(subject, search, lambda n: Trial(subject, n, folder / str(n)).run())
-    return Trial(subject, subject.point.streams, subject.folder).run()
+        return limits.search(subject, search, lambda n: trial(subject, n, folder / str(n)).run())
+    return trial(subject, subject.point.streams, subject.folder).run()

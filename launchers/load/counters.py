@@ -61,6 +61,11 @@ def prefill_progress(subject: Subject) -> list[float]:
     return [sum(counters[name]) for name in _PREFILL if name in counters]
 
 
+def progress(subject: Subject) -> list[float]:
+    """Everything that counts tokens."""
+    return [sum(values) for name, values in scrape(subject).items() if "tokens" in name]
+
+
 def engine_metrics(before: Counters, after: Counters) -> dict[str, float]:
     def rise(name: str) -> float:
         return sum(after.get(name, ())) - sum(before.get(name, ())) if before else 0

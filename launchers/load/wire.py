@@ -24,6 +24,10 @@ def api_key(subject: Subject) -> str | None:
     return key
 
 
+def base_url(subject: Subject) -> str:
+    return subject.target.url.rstrip("/").removesuffix("/v1")
+
+
 def length_fields(force_length: str, count: int) -> dict[str, Any]:
     """What makes the server write exactly `count` tokens."""
     if force_length == "generation_config":
@@ -34,11 +38,11 @@ def length_fields(force_length: str, count: int) -> dict[str, Any]:
 
 class Wire:
     def __init__(self, subject: Subject) -> None:
-        url, self._dialect = urlsplit(subject.target.url), subject.cell.engine.dialect
+        url, self._dialect = urlsplit(base_url(subject)), subject.cell.engine.dialect
         key = api_key(subject)
         headers = f"Host: {url.netloc.rpartition('@')[2]}\r\nUser-Agent: infersweep\r\n"
         headers += "Content-Type: application/json\r\n" + (f"Authorization: Bearer {key}\r\n" if key else "")
-        base = quote(url.path.rstrip("/").removesuffix("/v1"), safe="/%:@")
+        base = quote(url.path, safe="/%:@")
         query = f"?{url.query}" if url.query else ""
         self._heads = {
             chat: f"POST {base}{path}{query} HTTP/1.1\r\n{headers}".encode() for chat, path in PATHS.items()

@@ -133,6 +133,11 @@ def batch(subject: Subject, count: int, purpose: str, timed: bool = True, brief:
     )
 
 
+def template_tokens(subject: Subject) -> int:
+    tokens = tokens_in(subject.tokenizer)
+    return tokens.count(tokens.render([{"role": "user", "content": "a"}])) - 1 if tokens.has_template else 0
+
+
 def arrivals(rate: float, seed: int, count: int) -> list[float]:
     """Poisson arrivals, given that `count` of them come at exactly this rate. The first is at 0."""
     times = np.cumsum(np.random.default_rng([seed, 3]).exponential(size=count))

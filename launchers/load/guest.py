@@ -1,0 +1,181 @@
+"""One concurrency, measured by another client. Sweep's own still does the warm-up."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import time
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from launchers import causes
+from launchers.load import counters, peers
+from launchers.load.trial import Trial
+from launchers.load.wire import api_key, base_url
+from launchers.subject import Subject
+from sweeps import outside
+from sweeps.errors import CannotStart
+from sweeps.records import Cause, Failure, Result
+from sweeps.spec.workload import amount
+
+_TOTALS = ("requests_ok", "requests_failed", "input_tokens", "output_tokens", "duration_s")
+_MAKING_PROMPTS, _READING_TOKENS = 0.3, 0.0005  # shares of a core
+
+
+def require_program(subject: Subject) -> None:
+    if subject.cell.client != "sweep" and not shutil.which(name := peers.program(subject)[0]):
+        raise _failed(f"{name} is not on the job's PATH", "Install it there, or give `client_command`.")
+
+
+class GuestTrial(Trial):
+    def run(self) -> Result:
+        subject = self._subject
+        require_program(subject)
+        self._warm_up()
+        repeats: list[dict[str, float]] = []
+        windows, cause = [], None
+        while len(repeats) < subject.cell.repeats and not cause:
+            order, before, began = self._order(len(repeats) + 1), counters.scrape(subject), time.time()
+            subject.report("measuring", f"{order.requests} requests by {subject.cell.client}")
+            _call(subject, order)
+            ended = time.time()
+            self._spent["measuring"] += ended - began
+            try:
+                measured = outside.read(peers.result_file(order))[-1]
+            except CannotStart as error:
+                raise _failed(str(error), "Have the client write its result to `{result}`.") from None
+            found = counters.engine_metrics(before, counters.scrape(subject)) | measured.metrics
+            cause = measured.cause or _objection(subject, order, found)
+            repeats.append(found)
+            windows.append((began, ended))
+        shared = [name for name in repeats[0] if all(name in one for one in repeats)]
+        return Result(
+            state="invalid" if cause else "done",
+            cause=cause,
+            metrics={
+                name: (sum if name in _TOTALS else median)([one[name] for one in repeats]) for name in shared
+            },
+            repeats=repeats,
+            # Its start-up would dilute the power that is read over these.
+            windows=[
+                (max(a, b - one.get("duration_s", b - a)), b)
+                for (a, b), one in zip(windows, repeats, strict=True)
+            ],
+            spent=dict(self._spent),
+            warnings=self._warnings,
+        )
+
+    def _order(self, repeat: int) -> peers.Order:
+        subject, folder = self._subject, self._folder / f"client-{repeat}"
+        shutil.rmtree(folder, ignore_errors=True)  # an earlier attempt's result must not pass for this one's
+        folder.mkdir(parents=True)
+        return peers.Order(
+            url=base_url(subject),
+            model=subject.target.model,
+            tokenizer=str(subject.tokenizer),
+            concurrency=self._streams,
+            requests=amount(self._workload.requests, self._streams),
+            isl=self._workload.isl,
+            osl=self._workload.osl,
+            seed=zlib.crc32(f"{subject.salt}/{self._streams}/{repeat}".encode()) >> 1,
+            folder=str(folder),
+            result=str(folder / "result.json"),
+        )
+
+
+def _failed(evidence: str, fix: str, tail: list[str] | None = None) -> Failure:
+    return Failure(Cause(name="client_failed", evidence=evidence, fix=fix, tail=tail or []))
+
+
+def _call(subject: Subject, order: peers.Order) -> None:
+    argv, env, log = peers.command(subject, order), dict(os.environ), Path(order.folder) / "client.log"
+    if key := api_key(subject):
+        env["OPENAI_API_KEY"] = key
+    if subject.cell.client == "aiperf":
+        env.pop("HF_HUB_OFFLINE", None)  # offline, it refuses a tokenizer's folder
+    with log.open("w") as file:
+        print(shlex.join(argv), file=file, flush=True)
+        try:
+            process = psutil.Popen(argv, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+        except OSError as error:
+            raise _failed(f"{argv[0]} cannot start: {error.strerror}", "Correct `client_command`.") from None
+    try:
+        status = _wait(subject, process, log)
+    finally:
+        for one in _family(process):
+            with suppress(psutil.Error):
+                one.kill()
+        process.wait()
+        for path in Path(order.folder).rglob("*") if key else ():
+            if key and path.is_file() and key.encode() in (content := path.read_bytes()):
+                path.write_bytes(content.replace(key.encode(), b"***"))
+    # Some exit with an error once they have written a result that counts their failed requests.
+    if status and not _counts_failures(order):
+        tail = log.read_text(errors="replace").splitlines()[1:][-20:]
+        last = next((f": {line.strip()[:300]}" for line in reversed(tail) if line.strip()), "")
+        raise _failed(f"the client ended with status {status}{last}", f"Read {log}.", tail)
+
+
+def _counts_failures(order: peers.Order) -> bool:
+    try:
+        return outside.read(peers.result_file(order))[-1].cause is not None
+    except CannotStart:
+        return False
+
+
+def _wait(subject: Subject, process: psutil.Popen, log: Path) -> int:
+    """Its tokens are out of sight, so a stall is judged by the engine's counters, or else by its own activity."""
+    limit = subject.cell.timeouts.stall_s
+    cpu, state, moved = 0.0, (0, [0.0]), time.monotonic()
+    while True:
+        with suppress(psutil.TimeoutExpired):
+            return int(process.wait(limit / 4))
+        before, cpu = cpu, _cpu(process)
+        engine = counters.progress(subject)
+        previous, state = state, (0 if engine else log.stat().st_size, engine)
+        if state != previous or abs(cpu - before) > limit / 4 * (
+            _MAKING_PROMPTS if engine else _READING_TOKENS
+        ):
+            moved = time.monotonic()
+        elif time.monotonic() - moved >= limit:
+            raise Failure(
+                causes.named("stalled", f"neither the engine nor the client did anything for {limit:g} s")
+            )
+
+
+def _family(process: psutil.Popen) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return [*process.children(recursive=True), process]
+    return []
+
+
+def _cpu(process: psutil.Popen) -> float:
+    seconds = 0.0
+    for one in _family(process):
+        with suppress(psutil.Error):
+            seconds += sum(one.cpu_times()[:4])
+    return seconds
+
+
+def _objection(subject: Subject, order: peers.Order, found: dict[str, float]) -> Cause | None:
+    """A command of the user's, or their own data, may send what it likes."""
+    ok = found.get("requests_ok", 0)
+    if subject.cell.client == "command" or peers.own_data(subject) or not ok:
+        return None
+    if ok < order.requests and not {"num-prompts", "request-count"} & set(subject.cell.client_args):
+        found["requests_failed"] = order.requests - ok
+        evidence = f"{order.requests - ok:.0f} of {order.requests} requests failed"
+        return Cause(name="requests_failed", evidence=evidence, fix=f"Read {order.folder}/client.log.")
+    mean, least = found.get("output_tokens", 0) / ok, int(order.osl * subject.cell.workload.range_ratio)
+    if (
+        subject.cell.engine.dialect.force_length != "none"
+        and not 0.98 * least - 1 <= mean <= 1.02 * order.osl + 1
+    ):
+        evidence = f"outputs have {mean:.0f} tokens on average, for an osl of {order.osl}"
+        fix = "See that the server heeds `engine.dialect.force_length`."
+        return Cause(name="wrong_output_length", evidence=evidence, fix=fix)
+    return None

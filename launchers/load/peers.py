@@ -1,0 +1,163 @@
+"""The command lines of other load generators, for the same workload."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from launchers.load.prompts.batch import template_tokens
+from launchers.load.wire import PATHS, length_fields
+from launchers.subject import Subject
+from sweeps.merge import flag_name
+from sweeps.plan import Data
+
+Flags = dict[str, Any]
+PROGRAMS = {
+    "vllm": ["vllm", "bench", "serve"],
+    "sglang": ["python3", "-m", "sglang.benchmark.server_traffic"],
+    "aiperf": ["aiperf", "profile"],
+}
+# With one of these, the prompts are the user's own and have their own lengths.
+_OWN_DATA = {"dataset-name", "dataset-path", "input-file", "public-dataset", "hf-weka-dataset", "scenario"}
+
+
+class Order(Data, kw_only=True):
+    """One run of another client. These are also the placeholders of `client_command` and `client_args`."""
+
+    url: str
+    model: str
+    tokenizer: str
+    concurrency: int
+    requests: int
+    isl: int
+    osl: int
+    seed: int
+    folder: str
+    result: str
+
+
+def program(subject: Subject) -> list[str]:
+    return subject.cell.client_command or PROGRAMS[subject.cell.client]
+
+
+def own_data(subject: Subject) -> bool:
+    return not _OWN_DATA.isdisjoint(map(flag_name, subject.cell.client_args))
+
+
+def result_file(order: Order) -> Path:
+    aiperf = Path(order.folder) / "profile_export_aiperf.json"
+    return aiperf if aiperf.exists() else Path(order.result)
+
+
+def command(subject: Subject, order: Order) -> list[str]:
+    def filled(word: object) -> str:
+        names = "|".join(order.__struct_fields__)
+        return re.sub(rf"\{{({names})\}}", lambda match: str(getattr(order, match[1])), str(word))
+
+    ours = {"vllm": _vllm, "sglang": _sglang, "aiperf": _aiperf}.get(subject.cell.client)
+    flags = ours(subject, order) if ours else {}
+    flags |= {flag_name(name): value for name, value in subject.cell.client_args.items()}
+    argv = list(map(filled, program(subject)))
+    for name, value in flags.items():
+        if value is True:
+            argv.append(f"--{name}")
+        elif value is not None and value is not False:
+            words = value if isinstance(value, list) else [value]
+            argv += [f"--{name}", *(json.dumps(w) if isinstance(w, dict) else filled(w) for w in words)]
+    return argv
+
+
+def _chat(subject: Subject) -> bool:
+    """None of them puts a chat template around random completions prompts, so the server does it."""
+    return subject.cell.workload.api == "chat" or subject.cell.workload.chat_template
+
+
+def _isl(subject: Subject) -> int:
+    return max(1, subject.cell.workload.isl - (template_tokens(subject) if _chat(subject) else 0))
+
+
+def _body(subject: Subject) -> dict[str, Any]:
+    dialect = subject.cell.engine.dialect
+    forced = {} if own_data(subject) else length_fields(dialect.force_length, 0)
+    fields = {"temperature": 0} | forced | dialect.body
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _vllm(subject: Subject, order: Order) -> Flags:
+    workload = subject.cell.workload
+    # It draws from both sides of a middle length, and rounds outwards.
+    isl, osl = (most - round(most * (1 - workload.range_ratio) / 2) for most in (_isl(subject), order.osl))
+    ratios = {
+        "input": max(0, _isl(subject) - isl - 0.01) / isl,
+        "output": max(0, order.osl - osl - 0.01) / osl,
+    }
+    return {
+        "backend": "openai-chat" if _chat(subject) else "openai",
+        "base-url": order.url,
+        "endpoint": PATHS[_chat(subject)],
+        "model": order.model,
+        "tokenizer": order.tokenizer,
+        "dataset-name": "random",
+        "random-input-len": isl,
+        "random-output-len": osl,
+        "random-range-ratio": ratios if workload.range_ratio < 1 else None,
+        "num-prompts": order.requests,
+        "max-concurrency": order.concurrency,
+        "request-rate": workload.rate,
+        "seed": order.seed,
+        "extra-body": _body(subject),
+        "num-warmups": 0,
+        "ready-check-timeout-sec": 0,
+        "percentile-metrics": "ttft,tpot,itl,e2el",
+        "metric-percentiles": "50,90,99,99.9",
+        "disable-tqdm": True,
+        "save-result": True,
+        "result-dir": order.folder,
+        "result-filename": Path(order.result).name,
+    }
+
+
+def _sglang(subject: Subject, order: Order) -> Flags:
+    return {
+        "backend": "vllm-chat" if _chat(subject) else "vllm",  # its name for any OpenAI-style server
+        "base-url": order.url,
+        "model": order.tokenizer,
+        "served-model-name": order.model,
+        "tokenizer": order.tokenizer,
+        "dataset-name": "random-ids",
+        "random-input-len": _isl(subject),
+        "random-output-len": order.osl,
+        "random-range-ratio": subject.cell.workload.range_ratio,
+        "num-prompts": order.requests,
+        "max-concurrency": order.concurrency,
+        "request-rate": subject.cell.workload.rate,
+        "seed": order.seed,
+        "extra-request-body": _body(subject),
+        "warmup-requests": 0,
+        "disable-tqdm": True,
+        "output-file": order.result,
+    }
+
+
+def _aiperf(subject: Subject, order: Order) -> Flags:
+    workload = subject.cell.workload
+    synthetic: Flags = {"isl": _isl(subject), "osl": order.osl, "num-dataset-entries": order.requests}
+    if workload.range_ratio < 1:
+        synthetic |= {"random-corpus-style": "sglang", "random-range-ratio": workload.range_ratio}
+    return ({} if own_data(subject) else synthetic) | {
+        "url": order.url,
+        "model": order.model,
+        "tokenizer": order.tokenizer,
+        "endpoint-type": "chat" if _chat(subject) else "completions",
+        "streaming": True,
+        "concurrency": order.concurrency,
+        "request-count": order.requests,
+        "request-rate": workload.rate,
+        "random-seed": order.seed,
+        "extra-inputs": _body(subject),
+        "use-server-token-count": True,
+        "no-gpu-telemetry": True,
+        "no-server-metrics": True,
+        "ui-type": "none",
+        "artifact-dir": order.folder,
+    }
