@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from launchers import engines, telemetry
+from sweeps.bulk import uncollected
 from sweeps.errors import Finding, Rejected, Unsupported
 from sweeps.grid import Entry, Sweep
 from sweeps.identity import Identity
@@ -21,8 +22,9 @@ from sweeps.spec.workload import Workload
 REHEARSAL_STREAMS = 8
 
 
+@uncollected()
 def plan(sweep: Sweep, rehearse: bool = False) -> tuple[Plan, list[Finding]]:
-    """`plan.cells[i]` is `sweep.entries[i]`. An entry that its engine cannot run gives a finding, no points."""
+    """`plan.cells[i]` is `sweep.entries[i]`. One that its engine cannot run gives a finding and no points."""
     site = sweep.options.cluster
     launches: dict[str, Launch] = {}
     jobs: dict[str, Job] = {}

@@ -6,6 +6,7 @@ from pathlib import Path
 from analysis import checks
 from analysis.checks import lore
 from sweep.review import review
+from sweeps.bulk import uncollected
 from sweeps.document import Document
 from sweeps.errors import CannotStart, Finding, Rejected
 from sweeps.foreign import formats
@@ -19,10 +20,12 @@ class Linter:
         self._config_dir, self._recipes, self._overrides = config_dir, recipes, overrides
         self._known = Known(Library(config_dir))
 
+    @uncollected()
     def named(self) -> list[Finding]:
         """The sweep that the overrides name."""
         return self._sweep(Library(self._config_dir), None)
 
+    @uncollected()
     def file(self, path: Path) -> list[Finding]:
         document = Document.read(path)
         if kind := formats.format_of(document):

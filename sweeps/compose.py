@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sweeps import rules
+from sweeps.bulk import uncollected
 from sweeps.errors import CannotStart, Finding
 from sweeps.grid import Grid, Sweep
 from sweeps.layers import Key, Layer, Source, flatten
@@ -14,6 +15,7 @@ from sweeps.spec.cell import Options
 from sweeps.validate import STRUCTURE, interpolate, typed
 
 
+@uncollected()
 def compose(arguments: list[str], library: Library, file: Path | None = None) -> Sweep:
     """The sweep that `arguments` name, or the one in `file`. Cells with errors are left out, as findings."""
     overrides = parse(arguments)

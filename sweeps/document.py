@@ -1,6 +1,6 @@
 """A YAML file with the line of every key, refused early if it is too large or too deep."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -75,18 +75,21 @@ class Document:
     def place(self, path: Iterable[Any]) -> Place:
         return self.locate(path)[0]
 
-    def nodes(self) -> Iterator[yaml.Node]:
-        """Every key and value, once."""
-        waiting, seen = [self.root] if self.root else [], set()
+    @cached_property
+    def mappings(self) -> list[yaml.MappingNode]:
+        """Every mapping, once."""
+        found, seen = [], set()
+        waiting = [self.root] if isinstance(self.root, yaml.CollectionNode) else []
         while waiting:
             if id(node := waiting.pop()) in seen:
                 continue
             seen.add(id(node))
-            yield node
+            inside = node.value
             if isinstance(node, yaml.MappingNode):
-                waiting += [part for pair in node.value for part in pair]
-            elif isinstance(node, yaml.SequenceNode):
-                waiting += node.value
+                found.append(node)
+                inside = [value for _, value in inside]
+            waiting += [inner for inner in inside if type(inner) is not yaml.ScalarNode]
+        return found
 
     def duplicate_keys(self) -> list[Finding]:
         return self._duplicates
@@ -94,9 +97,9 @@ class Document:
     @cached_property
     def _duplicates(self) -> list[Finding]:
         findings = []
-        for node in self.nodes():
+        for node in self.mappings:
             first: dict[str, int] = {}
-            for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            for key, _ in node.value:
                 name, line = str(key.value), key.start_mark.line + 1
                 if name in first and key.tag != TAG + "merge":
                     message = f"`{name}` is already set on line {first[name]}; YAML would keep only one"
@@ -127,6 +130,9 @@ def _bound(file: str, events: Iterable[yaml.Event]) -> None:
     open_nodes: list[tuple[str | None, int]] = []
     heights = [0]
     for event in events:
+        if type(event) is yaml.ScalarEvent and values < MAX_VALUES:
+            values += 1
+            continue
         if isinstance(event, yaml.CollectionStartEvent):
             anchored[event.anchor] = (MAX_VALUES, 0)  # an alias inside its own anchor never ends
             open_nodes.append((event.anchor, values))
@@ -145,6 +151,6 @@ def _bound(file: str, events: Iterable[yaml.Event]) -> None:
         if values > MAX_VALUES or len(open_nodes) + heights[-1] > MAX_DEPTH:
             line = event.start_mark.line + 1 if event.start_mark else None
             raise CannotStart(
-                f"{Place(file, line)}: with its aliases expanded the file has more than {MAX_VALUES:,} values "
+                f"{Place(file, line)}: with aliases expanded the file has more than {MAX_VALUES:,} values "
                 f"or {MAX_DEPTH} levels. Use fewer aliases inside aliases, or split it."
             )

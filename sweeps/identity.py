@@ -1,12 +1,15 @@
 """Ids: hashes of resolved, normalised settings. A setting at its built-in default adds nothing to one."""
 
 import hashlib
+from functools import cache
 from typing import Any
 
 import msgspec
 
 from sweeps.merge import flag_name
+from sweeps.spec.base import Spec
 from sweeps.spec.cell import Cell
+from sweeps.spec.deployment import Frontend, Role
 from sweeps.spec.workload import amount
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
@@ -21,21 +24,11 @@ class Identity:
         engine, keeps_null = cell.engine, cell.engine.kind == "trtllm"
         roles = {**cell.roles, "frontend": cell.parallelism.frontend}
         settings = {
-            "model": cell.model.model_dump(include={"id", "revision", "tokenizer"}, exclude_none=True),
+            "model": _changed(cell.model, "id", "revision", "tokenizer"),
             "hardware": [cell.hardware.name, cell.hardware.gpus_per_node],
             "engine": [engine.kind, bool(engine.dynamo), engine.command, engine.url],
             "dialect": engine.dialect.model_dump(exclude_defaults=True),
-            "roles": {
-                name: role.model_dump(exclude_defaults=True, exclude={"args", "env", "wrapper"})
-                | {
-                    "args": {
-                        flag_name(k): plain(v) for k, v in role.args.items() if keeps_null or v is not None
-                    },
-                    "env": {key: value for key, value in role.env.items() if value is not None},
-                    "wrapper": getattr(role, "wrapper", None) or [],
-                }
-                for name, role in roles.items()
-            },
+            "roles": {name: _role(role, keeps_null) for name, role in roles.items()},
             "acceptance_length": cell.acceptance_length,
             "setup": cell.setup,
             "simulated": simulated,
@@ -44,8 +37,8 @@ class Identity:
         optional = {"prefix_cache": bool(cell.workload.shared_prefix), "own_node": sorted(cell.own_node)}
         settings |= {key: value for key, value in optional.items() if value}
         self._lineage = digest(settings)
-        build = engine.model_dump(include={"image", "version", "dynamo"})
-        build |= engine.model_dump(include={"supports", "router_image"}, exclude_defaults=True)
+        build = {"image": engine.image, "version": engine.version, "dynamo": engine.dynamo}
+        build |= _changed(engine, "supports", "router_image")
         self.deployment = digest(self._lineage, build)
         self._workload = cell.workload
         load = cell.workload.model_dump(
@@ -58,6 +51,25 @@ class Identity:
         counts = [amount(value, concurrency) for value in (self._workload.requests, self._workload.warmup)]
         load = (self._load, concurrency, counts)
         return digest(self.deployment, load), digest("series", self._lineage, load)
+
+
+def _role(role: Role | Frontend, keeps_null: bool) -> dict[str, Any]:
+    return _changed(role) | {
+        "args": {flag_name(k): plain(v) for k, v in role.args.items() if keeps_null or v is not None},
+        "env": {key: value for key, value in role.env.items() if value is not None},
+        "wrapper": role.__dict__.get("wrapper") or [],
+    }
+
+
+def _changed(spec: Spec, *names: str) -> dict[str, Any]:
+    """These fields, or all, less those at their default."""
+    values, defaults = spec.__dict__, _defaults(type(spec))
+    return {name: values[name] for name in names or defaults if values[name] != defaults[name]}
+
+
+@cache
+def _defaults(kind: type[Spec]) -> dict[str, Any]:
+    return {name: field.default for name, field in kind.model_fields.items()}
 
 
 def plain(value: Any) -> Any:

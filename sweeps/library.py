@@ -6,10 +6,6 @@ from difflib import get_close_matches
 from pathlib import Path
 
 import yaml
-from hydra import compose, initialize_config_dir
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 import conf
 from sweeps.document import Document, unreadable
@@ -60,7 +56,7 @@ class Library:
             name = source.child("use")
 
     def read(self, path: Path, group: str, name: str | None = None) -> Source:
-        """Each file is read once; Hydra composes one that has a defaults list. Interpolations are left for the end."""
+        """Each file is read once, by Hydra if it has a defaults list. Interpolations are left for the end."""
         if path not in self._read:
             document = Document.read(path)
             if duplicates := document.duplicate_keys():
@@ -74,6 +70,12 @@ class Library:
         return self._read[path]
 
     def _compose(self, path: Path, document: Document, group: str, name: str) -> object:
+        # Imported here: it takes a fifth of a second, and most files have no defaults list.
+        from hydra import compose, initialize_config_dir
+        from hydra.errors import HydraException
+        from omegaconf import OmegaConf
+        from omegaconf.errors import OmegaConfBaseException
+
         try:
             folders = sorted(self.folders, key=lambda folder: not path.is_relative_to(folder))
             search = ",".join(_quoted(f"file://{folder}") for folder in folders[1:])

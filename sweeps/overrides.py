@@ -4,9 +4,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
-
 from sweeps.errors import CannotStart
 from sweeps.layers import Key, Source, dotted
 
@@ -21,16 +18,19 @@ class Override:
 
 
 def parse(arguments: list[str]) -> list[Override]:
-    parser = OverridesParser.create()
-    return [_parse(parser, argument) for argument in arguments]
+    return [_parse(argument) for argument in arguments]
 
 
-def _parse(parser: OverridesParser, argument: str) -> Override:
+def _parse(argument: str) -> Override:
+    # Imported here: it takes a fifth of a second, and `sweep check FILE` has no override.
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
     name, _, text = argument.partition("=")
     if name.lstrip("+") == "run_dir" and text[:1] not in ("'", '"', ""):
         return Override(("run_dir",), Source(text, path=("run_dir",)))  # a path is never a list or a number
     try:
-        parsed = parser.parse_override(argument)
+        parsed = OverridesParser.create().parse_override(argument)
         key, is_axis = dotted(parsed.key_or_group), parsed.is_sweep_override()
         value: Any = None
         if is_axis:

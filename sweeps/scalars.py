@@ -7,12 +7,18 @@ import yaml
 from yaml.constructor import SafeConstructor
 
 TAG = "tag:yaml.org,2002:"
+_TEXT = TAG + "str"
 # OmegaConf reads these as numbers; PyYAML, as text.
 EXPONENT = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+")
 
 
 class _Plain(SafeConstructor):
+    def text(self, node: yaml.ScalarNode) -> str | float:
+        return str(node.value)
+
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag == _TEXT and type(node) is yaml.ScalarNode:
+            return self.text(node)
         try:
             return super().construct_object(node, deep)  # type: ignore[no-untyped-call]
         except (ValueError, KeyError, IndexError):  # `!!int x`, or thousands of digits
@@ -21,7 +27,7 @@ class _Plain(SafeConstructor):
 
 
 class _Hydra(_Plain):
-    def text_or_number(self, node: yaml.ScalarNode) -> str | float:
+    def text(self, node: yaml.ScalarNode) -> str | float:
         text: str = node.value
         return float(text.replace("_", "")) if not node.style and EXPONENT.fullmatch(text) else text
 
@@ -30,7 +36,6 @@ for _tag in ("timestamp", "value"):
     _Plain.add_constructor(TAG + _tag, _Plain.construct_yaml_str)
 for _tag in ("binary", "set", "omap", "pairs"):
     _Plain.add_constructor(TAG + _tag, _Plain.construct_undefined)
-_Hydra.add_constructor(TAG + "str", _Hydra.text_or_number)
 
 
 def construct(node: yaml.Node, hydra: bool = False) -> Any:

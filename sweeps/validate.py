@@ -6,9 +6,6 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin
 
-from hydra.core.utils import setup_globals
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -24,6 +21,11 @@ STRUCTURE = ("base", "axes", "when", "exclude", "use")
 
 def interpolate(tree: Tree, layers: Sequence[Layer], context: Tree) -> Tree:
     """Resolves `${…}`, which may also refer to `context`."""
+    # Imported here: it takes a fifth of a second, and most sweeps have no interpolation.
+    from hydra.core.utils import setup_globals
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
     if not OmegaConf.has_resolver("now"):
         setup_globals()
     try:

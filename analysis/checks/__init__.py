@@ -7,6 +7,7 @@ from pathlib import Path
 from analysis.checks import conversions, labels, lore, order, repeats, secrets, time_limit
 from analysis.checks.catalogue import catalogue
 from analysis.checks.silence import Silence
+from sweeps.bulk import uncollected
 from sweeps.document import Document
 from sweeps.errors import Finding
 from sweeps.foreign.shapes import Reading
@@ -14,6 +15,7 @@ from sweeps.grid import Sweep
 from sweeps.plan import Plan
 
 
+@uncollected()
 def check(sweep: Sweep, plan: Plan, earlier: list[Finding]) -> list[Finding]:
     """Every rule's findings and the `earlier` ones, less the silenced, each once, in file order."""
     # An earlier error stands for cells that were left out, so silencing it would lose their points.

@@ -1,11 +1,11 @@
-"""Every rule by name, for `--explain` and for docs/rules.md: `python -m analysis.checks.catalogue`."""
+"""Every rule by name, for `--explain` and for docs/rules.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from analysis.checks import lore
-from analysis.checks.facts import NAMES
+from analysis.checks.names import NAMES
 from sweeps.document import Document
 
 
@@ -67,7 +67,3 @@ def page() -> str:
     lines += ["", "## Names for your own rules", "", "| Names | Meaning |", "|---|---|"]
     lines += [f"| `{names.replace(', ', '`, `')}` | {meaning} |" for names, meaning in NAMES.items()]
     return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    print(page())

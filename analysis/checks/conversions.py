@@ -19,23 +19,21 @@ _SWITCH = re.compile(
 
 
 def check(document: Document, hydra: bool) -> Iterator[Finding]:
-    for node in document.nodes():
-        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            scalars = [(key, ""), *((item, str(key.value)) for item in _items(value))]
-            for scalar, name in scalars:
-                plain = isinstance(scalar, yaml.ScalarNode) and not scalar.style
-                if plain and _SUSPECT.fullmatch(scalar.value) and (harm := _harm(scalar, name, hydra)):
+    for node in document.mappings:
+        for key, value in node.value:
+            for scalar in _suspects([key, value]):
+                if harm := _harm(scalar, "" if scalar is key else str(key.value), hydra):
                     severity, reading, fix = harm
-                    message = f"YAML reads `{scalar.value}` as {reading}"
-                    yield Finding(
-                        "silent-conversion", severity, message, fix, document.file, scalar.start_mark.line + 1
-                    )
+                    message, line = f"YAML reads `{scalar.value}` as {reading}", scalar.start_mark.line + 1
+                    yield Finding("silent-conversion", severity, message, fix, document.file, line)
 
 
-def _items(node: yaml.Node) -> list[yaml.Node]:
-    if isinstance(node, yaml.SequenceNode):
-        return [item for inner in node.value for item in _items(inner)]
-    return [node]
+def _suspects(nodes: list[yaml.Node]) -> Iterator[yaml.Node]:
+    for node in nodes:
+        if type(node) is yaml.SequenceNode:
+            yield from _suspects(node.value)
+        elif type(node) is yaml.ScalarNode and not node.style and _SUSPECT.fullmatch(node.value):
+            yield node
 
 
 def _harm(node: yaml.Node, name: str, hydra: bool) -> tuple[Severity, str, str] | None:

@@ -1,4 +1,4 @@
-"""What a rule's expression can see of one role of one cell. An unknown number is NaN, so it compares false."""
+"""What a rule can see of one role of one cell. An unknown number is NaN, so it compares false."""
 
 import json
 import math
@@ -15,31 +15,6 @@ from analysis.checks import capacity
 from sweeps.foreign.flags import Flags, attention_ranks
 from sweeps.plan import Launch
 from sweeps.spec.cell import Cell
-
-NAMES = {
-    "engine, version, dynamo": "The engine's kind, its version as text, and whether it runs under Dynamo.",
-    "since, before": "`since('0.5.20')`, `before('0.26')`: both are false where the version is unknown.",
-    "flag, env": "`flag('page-size', 1)`, `env('NAME')`: the worker's effective value, or the default. With a number "
-    "as default the result is a number. A dot looks inside a mapping or JSON: `speculative-config.method`.",
-    "lacks": "`lacks('NAME', '0.5.20')`: a flag or variable is set, and the build is from that version on.",
-    "supports": "`engine.supports`: what a patched build has or lacks.",
-    "model, family, precision": "The model's id, family and precision.",
-    "layers, heads, attention, experts, expert_width, model_context": "From the model's `shape`.",
-    "hardware, vendor, arch, gpus_per_node, memory_gib": "From the hardware.",
-    "role, workers, tp, pp, dp, ep, dp_attention, mtp, gpus, nodes": "The role (`worker`, `prefill` or `decode`), "
-    "and the sizes of one worker.",
-    "attention_dp, attention_tp": "A worker's attention ranks, and the GPUs that share each.",
-    "stage_starts": "`stage_starts()` or `stage_starts('38,40')`: the first layer of each pipeline stage after the first.",
-    "speculates, pinned": "Whether it speculates, and its pinned acceptance length.",
-    "isl, osl, range_ratio, chat_template, random_prompts": "From the workload.",
-    "concurrency, points": "The cell's highest concurrency, and its number of points.",
-    "client, client_flag": "The load generator's name, and its flags as `flag` gives the engine's.",
-    "checks_answers, images": "Whether answers are scored or compared, and whether any request has an image.",
-    "context, request_cap": "The longest sequence that the worker takes; the most requests that the role runs at once.",
-    "weights_gib, budget_gib, kv_requests": "Weights on each GPU; the memory that the engine may use there; "
-    "the requests that the role's KV cache holds.",
-    "min, max, ceil, range": "As in Python.",
-}
 
 
 def facts(cell: Cell, name: str, launch: Launch | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Rules that are data: `conf/rules/*.yaml`, the user's and the shipped. Conditions are Jinja expressions, sandboxed."""
+"""Rules that are data, in `conf/rules`. Their conditions are Jinja expressions, run in its sandbox."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BeforeValidator, StringConstraints
 
 from analysis.checks import places
-from analysis.checks.facts import NAMES, facts
+from analysis.checks.facts import facts
+from analysis.checks.names import NAMES
 from sweeps.document import Document
 from sweeps.errors import Finding, Place, Rejected, Severity
+from sweeps.foreign.flags import Flags
 from sweeps.grid import Entry, Sweep
 from sweeps.layers import Source
 from sweeps.library import SHIPPED
@@ -23,7 +26,17 @@ from sweeps.validate import typed_at
 
 _Names = Annotated[list[Line], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _KNOWN = {name for names in NAMES for name in names.split(", ")}
-_JINJA = ImmutableSandboxedEnvironment(
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        """Nearly every call looks up a flag, which needs none of the sandbox's care."""
+        if type(function) is Flags:
+            return function(*args, **kwargs)
+        return super().call(context, function, *args, **kwargs)
+
+
+_JINJA = _Sandbox(
     undefined=StrictUndefined,
     finalize=lambda value: f"{round(value, 2):.10g}" if isinstance(value, float) else value,
 )
@@ -54,7 +67,8 @@ class Loaded:
 
     @property
     def test(self) -> str:
-        return f"{{% with %}}{self.preamble}{{% if {self.case.when} %}}1{{% else %}}0{{% endif %}}{{% endwith %}}"
+        answer = f"{{% if {self.case.when} %}}1{{% else %}}0{{% endif %}}"
+        return f"{{% with %}}{self.preamble}{answer}{{% endwith %}}"
 
     @cached_property
     def message(self) -> Template:

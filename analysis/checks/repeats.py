@@ -14,7 +14,7 @@ def check(sweep: Sweep, plan: Plan) -> Iterator[Finding]:
     idle = _idle_axes(sweep, plan)
     for axis in idle:
         message = f"every value of `{axis}` gives the same points"
-        fix = "See whether an entry or a `when` sets it again. If it does not shape a point, run one sweep for each value."
+        fix = "See whether an entry or a `when` sets it again. If not, run one sweep for each value."
         yield Finding("idle-axis", "warning", message, fix, *sweep.axes[axis])
     yield from once(_twice(sweep, plan, idle))
 

@@ -13,7 +13,11 @@ from sweeps.grid import Sweep
 from sweeps.layers import Key, Layer, place_of
 from sweeps.plan import Plan
 
-_ENDING = r"(?:api[-_]?key|secret|password|passwd|(?:secret|access|private)[-_]key|(?:hf|hub|api|auth|access|gh|github)[-_]token)"
+_ENDING = "(?:{})".format(
+    "api[-_]?key|secret|password|passwd|(?:secret|access|private)[-_]key"
+    "|(?:hf|hub|api|auth|access|gh|github)[-_]token"
+)
+_HINTS = ("key", "secret", "passw", "token", "bearer")
 _NAME = re.compile(rf"(?:^|[-_]){_ENDING}$", re.IGNORECASE)
 _VARIABLE = re.compile(r"(?<!_PER)(?<!_EOS)(?<!_BOS)(?<!_PAD)_TOKEN$")
 _ASSIGNED = re.compile(rf"(?:{_ENDING}=|--[\w-]*{_ENDING} +|Bearer +)[\"']?([^\s\"']+)", re.IGNORECASE)
@@ -26,7 +30,9 @@ def by_name(sweep: Sweep) -> Iterable[Finding]:
     """Settings that are named like a secret and have a value."""
     found = []
     for layer in _layers(sweep):
-        before = ""
+        before, text = "", repr((layer.key, layer.source.value)).lower()
+        if not any(map(text.__contains__, _HINTS)):
+            continue
         for key, value in _leaves(layer.tree):
             if _holds_secret(key, value, before):
                 found.append(_finding(f"`{_name(key)}` holds a secret", place_of([layer], key)))

@@ -26,7 +26,8 @@ def check(sweep: Sweep, plan: Plan) -> Iterable[Finding]:
     for job in plan.jobs:
         if least[job.id] > job.time_s:
             entry = entries[job.id]
-            message = f"`{job.name}` needs at least {least[job.id] / 60:,.0f} min, and its limit is {job.time_s / 60:,.0f} min"
+            needed, limit = round(least[job.id] / 60), round(job.time_s / 60)
+            message = f"`{job.name}` needs at least {needed:,} min, and its limit is {limit:,} min"
             fix = "Raise `time`, send fewer requests, or give each point its own job with `job_per: point`."
             place = written(entry, ("time",)) or entry.place("parallelism")
             findings.append(Finding("time-limit", "warning", message, fix, *place))

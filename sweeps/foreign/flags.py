@@ -42,15 +42,14 @@ def canonical(name: object, kind: str | None) -> str:
 
 
 class Flags:
-    """Looks up flags or variables. With a number as the default, the result is a number: NaN if it is not one."""
+    """Looks up flags or variables. With a number as default the result is a number, or else NaN."""
 
     def __init__(self, values: Tree, kind: str | None = None) -> None:
         self._kind = kind
         self._values = {canonical(name, kind): value for name, value in values.items()}
 
     def __call__(self, name: str, default: Any = None) -> Any:
-        name = canonical(name, self._kind)
-        value = self._values.get(name)
+        value = self._values.get(name := canonical(name, self._kind))
         if value is None and "." in name:
             outer, _, inner = name.partition(".")
             value = Flags(mapping(self._values[outer]))(inner) if outer in self._values else None
@@ -89,6 +88,8 @@ def draft_steps(kind: str, flag: Flags) -> Any:
 
 def _number(value: Any) -> float:
     """A list of sizes counts as its largest, and a switch as 0 or 1."""
+    if type(value) is int:
+        return value
     if isinstance(value, list):
         return max(map(_number, value), default=math.nan)
     try:

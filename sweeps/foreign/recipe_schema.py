@@ -1,19 +1,24 @@
-"""The fields of an srt-slurm recipe. A recipe names no schema version, so those of all known versions are taken."""
+"""The fields of an srt-slurm recipe. It names no schema version, so all known versions' are taken."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from sweeps.spec.base import Args, Count, Line, Positive, Size, Spec, Word
 
 Variables = dict[str, Word | None]
 
 
-def _unread(names: str) -> Any:
-    """A base class with fields that are allowed and that no rule reads."""
-    fields: dict[str, Any] = dict.fromkeys(names.split(), (Any, None))
-    return create_model("Unread", __base__=Spec, **fields)
+class Part(Spec):
+    model_config = ConfigDict(use_attribute_docstrings=False)
+    unread: ClassVar[str] = ""  # fields that are allowed, and that no rule reads
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        for name in cls.unread.split():
+            cls.__annotations__[name] = Any
+            setattr(cls, name, None)
+        super().__init_subclass__(**options)
 
 
 def _concurrencies(value: object) -> object:
@@ -27,38 +32,15 @@ def _concurrencies(value: object) -> object:
     )
 
 
-_Model: Any = _unread("stage_dir")
-_Resources: Any = _unread("spread_workers het_jobs")
-_Backend: Any = _unread(
-    "gpu_type kv_events_config mooncake_kv_store publish_events_and_metrics sequential_node_start numa_memory_bind "
-    "connector allow_prefill_decode_colocation allow_prefill_decode_colocation_across_nodes set_cuda_visible_devices "
-    "dp_launch_mode"
-)
-_Frontend: Any = _unread(
-    "nginx_container nginx_raise_ulimit nginx_session_affinity nginx_session_affinity_header nginx_keepalive_timeout "
-    "ctx_router gen_router server_config_extra orchestrator_placement dedicated_node"
-)
-_Dynamo: Any = _unread("hash top_of_tree event_plane cargo_patches")
-_Benchmark: Any = _unread(
-    "sweep num_examples max_tokens repeat num_threads max_context_length categories num_shots temperature top_p top_k "
-    "num_requests concurrency prefix_ratios mooncake_workload ttft_threshold_ms itl_threshold_ms warmup_req_rate "
-    "trace_file custom_tokenizer client_placement client_dedicated_node colocate_with_frontend dataset_name dataset_path "
-    "reuse_http_connections container_image env aiperf_package aiperf_args export_node_metrics slow_down_sleep_time "
-    "slow_down_wait_time tokenizer_mode aiperf_server_metrics"
-)
-_Recipe: Any = _unread(
-    "profiling output container_mounts extra_mount srun_options sbatch_directives enable_config_dump setup_script "
-    "reporting observability telemetry"
-)
-
-
-class Model(_Model):  # type: ignore[misc]
+class Model(Part):
+    unread = "stage_dir"
     path: Line
     container: Word
     precision: Line
 
 
-class Resources(_Resources):  # type: ignore[misc]
+class Resources(Part):
+    unread = "spread_workers het_jobs"
     gpu_type: Line
     gpus_per_node: Size = 4
     prefill_nodes: Count | None = None
@@ -72,13 +54,18 @@ class Resources(_Resources):  # type: ignore[misc]
     gpus_per_agg: Size | None = None
 
 
-class Roles(Spec):
+class Roles(Part):
     prefill: Args | None = None
     decode: Args | None = None
     aggregated: Args | None = None
 
 
-class Backend(_Backend):  # type: ignore[misc]
+class Backend(Part):
+    unread = """
+        gpu_type kv_events_config mooncake_kv_store publish_events_and_metrics sequential_node_start
+        numa_memory_bind connector allow_prefill_decode_colocation
+        allow_prefill_decode_colocation_across_nodes set_cuda_visible_devices dp_launch_mode
+    """
     type: Literal["sglang", "trtllm", "vllm"] = "sglang"
     prefill_environment: Variables | None = None
     decode_environment: Variables | None = None
@@ -88,7 +75,12 @@ class Backend(_Backend):  # type: ignore[misc]
     vllm_config: Roles | None = None
 
 
-class Frontend(_Frontend):  # type: ignore[misc]
+class Frontend(Part):
+    unread = """
+        nginx_container nginx_raise_ulimit nginx_session_affinity nginx_session_affinity_header
+        nginx_keepalive_timeout ctx_router gen_router server_config_extra orchestrator_placement
+        dedicated_node
+    """
     type: Line = "dynamo"
     enable_multiple_frontends: bool = True
     num_additional_frontends: Count = 9
@@ -96,14 +88,23 @@ class Frontend(_Frontend):  # type: ignore[misc]
     env: Variables | None = None
 
 
-class Dynamo(_Dynamo):  # type: ignore[misc]
+class Dynamo(Part):
+    unread = "hash top_of_tree event_plane cargo_patches"
     install: bool = True
     version: Word | None = None
     wheel: Word | None = None
     request_plane: Line | None = None
 
 
-class Benchmark(_Benchmark):  # type: ignore[misc]
+class Benchmark(Part):
+    unread = """
+        sweep num_examples max_tokens repeat num_threads max_context_length categories num_shots temperature
+        top_p top_k num_requests concurrency prefix_ratios mooncake_workload ttft_threshold_ms
+        itl_threshold_ms warmup_req_rate trace_file custom_tokenizer client_placement client_dedicated_node
+        colocate_with_frontend dataset_name dataset_path reuse_http_connections container_image env
+        aiperf_package aiperf_args export_node_metrics slow_down_sleep_time slow_down_wait_time
+        tokenizer_mode aiperf_server_metrics
+    """
     type: Line = "manual"
     isl: Size | None = None
     osl: Size | None = None
@@ -118,23 +119,27 @@ class Benchmark(_Benchmark):  # type: ignore[misc]
     command: str | None = None
 
 
-class HealthCheck(Spec):
+class HealthCheck(Part):
     max_attempts: Size = 180
     interval_seconds: Positive = 10
 
 
-class Slurm(Spec):
+class Slurm(Part):
     account: Word | None = None
     partition: Word | None = None
     time_limit: Word | None = None
 
 
-class Infra(Spec):
+class Infra(Part):
     etcd_nats_dedicated_node: bool = False
     nats_max_payload_mb: Size | None = None
 
 
-class Recipe(_Recipe):  # type: ignore[misc]
+class Recipe(Part):
+    unread = """
+        profiling output container_mounts extra_mount srun_options sbatch_directives enable_config_dump
+        setup_script reporting observability telemetry
+    """
     name: Word
     model: Model
     resources: Resources
