@@ -10,7 +10,9 @@ _NAME = re.compile(
     r"(?P<repository>[a-z0-9][a-z0-9._/-]*)"
     r"(?::(?!sha256:)(?P<tag>\w[\w.-]*))?(?:[@:](?P<digest>sha256:[0-9a-f]{64}))?"
 )
-_RELEASE = re.compile(r"\d+\.\d+\.\d+|20\d\d-?[01]\d-?[0-3]\d|\b(?=[a-f]*\d)[0-9a-f]{7,40}\b")
+_FIXED = re.compile(
+    r"^v?\d+\.\d+\.\d+(?!.*(?:dev|main|nightly))|20\d\d-?[01]\d-?[0-3]\d|\b(?=[a-f]*\d)[0-9a-f]{7,40}\b"
+)
 
 
 def is_file(image: str) -> bool:
@@ -37,7 +39,7 @@ class Reference(NamedTuple):
     @property
     def moves(self) -> bool:
         """Whether it may mean another image tomorrow. A full version, a date or a commit is taken not to."""
-        return not self.digest and ("latest" in self.tag or not _RELEASE.search(self.tag))
+        return not self.digest and ("latest" in self.tag or not _FIXED.search(self.tag))
 
     @property
     def docker(self) -> str:

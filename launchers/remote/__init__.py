@@ -1,0 +1,1 @@
+"""Working on a site from another machine, over SSH."""

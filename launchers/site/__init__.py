@@ -1,0 +1,1 @@
+"""Getting to know a site, and looking after it."""
