@@ -140,6 +140,9 @@ class Plan(Data, kw_only=True):
     created: float = 0
     python: str = ""
     workdir: str = ""  # where it was submitted; jobs run there, so relative paths mean what was typed
+    host: str = ""  # where it was submitted
+    allocation: str | None = None  # the user's own Slurm job, if it runs inside one
+    image_cache: str = ""
     models: dict[str, ModelFiles] = {}  # by `Model.key`
     images: dict[str, str] = {}  # image name to the same image by digest
 

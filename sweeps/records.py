@@ -54,12 +54,15 @@ class Task(Data, kw_only=True):
     mode: Literal["measure", "serve"]
     job: Job
     points: list[Point]  # those still missing
+    measured: list[Point] = []  # the job's others
     cells: dict[int, dict[str, Any]]
     options: dict[str, Any]
     model: ModelFiles
     images: dict[str, str]
     python: str
     workdir: str
+    image_cache: str
+    allocation: str | None = None
     exclude: list[str] = []  # suspect nodes
     deadline: float | None = None
 

@@ -105,6 +105,15 @@ class Attempt:
     def progress(self) -> Progress | None:
         return read(self.path / "progress.json", Progress)
 
+    def last_words(self) -> str:
+        """The end of what the batch script and Slurm printed."""
+        try:
+            with (self.path / "job.log").open("rb") as log:
+                log.seek(max(0, os.fstat(log.fileno()).st_size - (16 << 10)))
+                return log.read().decode(errors="replace")
+        except FileNotFoundError:
+            return ""
+
     def outcome(self) -> Outcome | None:
         """The supervisor's own word or, if it left none, what was found out afterwards."""
         return read(self.path / "outcome.json", Outcome) or read(self.path / "inquest.json", Outcome)

@@ -49,7 +49,7 @@ class Cell(Measurement, Quality):
 
     @cached_property
     def roles(self) -> dict[str, Role]:
-        """`worker`, or `prefill` and `decode`, each with all that it inherits from the engine and the entry."""
+        """`worker`, or `prefill` and `decode`, with all that each inherits from engine and entry."""
         layout, engine = self.parallelism, self.engine
         inherited = {"args": engine.args, "env": engine.env, "wrapper": engine.wrapper}
         shared = merge(inherited, _given(layout))

@@ -1,0 +1,1 @@
+"""Where jobs queue: Slurm, this machine, or the user's own allocation."""

@@ -1,0 +1,148 @@
+"""All that happens between an accepted plan and its first job."""
+
+import os
+import re
+import shutil
+import socket
+import sys
+import time
+from importlib.metadata import version
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from launchers import containers, load, models, quality
+from launchers.schedulers import slurm_cli
+from launchers.schedulers.base import Unreachable
+from sweeps.errors import CannotStart
+from sweeps.plan import Plan
+from sweeps.run import Run
+from sweeps.spec.site import Cluster
+from sweeps.state import snapshot
+
+FROZEN_INPUTS = ("inputs", "references")
+NO_SLURM = """there is no Slurm here (no sbatch on PATH), so nothing was submitted. Next:
+  on a cluster's login node    sweep init, then run this again with cluster=NAME
+  from here, over SSH          add cluster.host=LOGIN_NODE
+  on this machine's own GPUs   add cluster=local
+  to try Sweep on the CPU      sweep +sweep=demo"""
+
+
+def with_programs(site: Cluster) -> Cluster:
+    """A rehearsal has no images, so it takes Dynamo's services from PATH if the nodes are like this host."""
+    found = {name: shutil.which(name) for name in ("etcd", "nats-server", "nginx") if not site.python}
+    return site.model_copy(update={"programs": {k: v for k, v in found.items() if v} | site.programs})
+
+
+def fit(plan: Plan) -> Plan:
+    """The plan for this host and the Slurm that it sees, if any. Nothing is written or downloaded."""
+    site, workdir = plan.settings().cluster, Path.cwd()
+    on_slurm = site.kind == "slurm" and slurm_cli.is_installed()
+    allocation, segments = None, site.segment is not False
+    try:
+        if on_slurm and site.in_allocation is not False:
+            allocation = (
+                os.environ.get("SLURM_JOB_ID") if site.in_allocation else slurm_cli.interactive_allocation()
+            )
+        if on_slurm and site.segment is None and any(job.segment for job in plan.jobs):
+            segments = slurm_cli.has_segments()
+    except Unreachable as error:
+        raise CannotStart(f"Slurm does not answer: {error}. Try again when `squeue` works.") from None
+    return replace(
+        plan,
+        jobs=plan.jobs if segments else [replace(job, segment=None) for job in plan.jobs],
+        version=version("infersweep"),
+        python=site.python or sys.executable,
+        workdir=str(workdir),
+        host=socket.gethostname(),
+        allocation=allocation,
+        image_cache=str(workdir / "runs" / ".images"),
+    )
+
+
+def require_site(plan: Plan) -> None:
+    """Raises if the jobs could not even be queued."""
+    site, widest = plan.settings().cluster, max(plan.jobs, key=lambda job: job.launch.nodes)
+    if site.kind == "slurm":
+        if not slurm_cli.is_installed():
+            raise CannotStart(NO_SLURM)
+        try:
+            slurm_cli.call("sinfo", "--noheader", "--format=%R")
+        except Unreachable as error:
+            raise CannotStart(f"Slurm does not answer: {error}. Try again when `sinfo` works.") from None
+        if site.in_allocation and not plan.allocation:
+            raise CannotStart(
+                "`cluster.in_allocation` is set, but this shell is in no Slurm job. Run salloc."
+            )
+    held = int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) if plan.allocation else 1
+    if (plan.allocation or site.kind == "local") and widest.launch.nodes > held:
+        way = "cluster.in_allocation=false" if plan.allocation else "cluster=slurm"
+        raise CannotStart(
+            f"`{widest.name}` needs {widest.launch.nodes} nodes, and {held} is all there is here. "
+            f"Choose other entries with only=NAME, or queue it with {way}."
+        )
+    if plan.points[0].simulated and not site.python and not find_spec("dynamo"):
+        raise CannotStart("a rehearsal needs Dynamo's mocker. Install Sweep with its extra `rehearse`.")
+
+
+def stage(plan: Plan, origin: Run | None = None) -> Run:
+    """Downloads what the jobs need, and adds the plan to its run. A rerun takes its `origin`'s inputs."""
+    options = plan.settings()
+    parent = Path("runs") / plan.sweep
+    path = Path(options.run_dir).expanduser() if options.run_dir else parent
+    if options.cluster.kind == "slurm" and re.search(r"[%\\\x00-\x1f]", str(path.resolve())):
+        raise CannotStart(f"Slurm misreads `%` and `\\` in {path.resolve()}. Choose another run_dir.")
+    images = sorted({step.image for job in plan.jobs for step in job.launch.steps if step.image})
+    plan = replace(
+        plan,
+        models=plan.models or models.gather(plan, options.cluster),
+        images=plan.images or (containers.pin(images, options.cluster) if options.nightly else {}),
+    )
+    run = Run.create(path if options.run_dir else dated_folder(parent), plan.sweep)
+    try:
+        _require_same_scheduler(run, plan)
+        for inputs in FROZEN_INPUTS:
+            if origin and origin != run and (origin.path / inputs).exists():
+                shutil.copytree(origin.path / inputs, run.path / inputs, dirs_exist_ok=True)
+        load.stage(plan, run)
+        quality.stage(plan, run)
+    except BaseException:
+        if not options.run_dir:
+            shutil.rmtree(run.path)
+        raise
+    run.add_plan(replace(plan, created=time.time()))
+    if not options.run_dir:
+        mark_latest(run.path)
+    return run
+
+
+def mark_latest(folder: Path) -> None:
+    link = folder.with_name(f".latest-{folder.name}")
+    link.symlink_to(folder.name)
+    link.replace(folder.with_name("latest"))
+
+
+def dated_folder(parent: Path) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
+    now = time.strftime("%Y-%m-%d_%H-%M-%S")
+    for number in count(1):
+        try:
+            (path := parent / (now if number == 1 else f"{now}_{number}")).mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
+def _require_same_scheduler(run: Run, plan: Plan) -> None:
+    """One scheduler would take the other's jobs for lost, and run them again."""
+    found = snapshot(run)
+    for one in found.tries:
+        other = found.plans[one.plan]
+        kinds = [(p.options["cluster"]["kind"], bool(p.allocation)) for p in (plan, other)]
+        if one.outcome is None and kinds[0] != kinds[1]:
+            raise CannotStart(
+                f"{run.path} still has jobs on another cluster. Wait for them, or cancel the run."
+            )

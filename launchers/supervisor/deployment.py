@@ -1,0 +1,158 @@
+"""Brings a job's steps up, and talks to its client."""
+
+import json
+import time
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from launchers import causes, containers
+from launchers.supervisor import readiness
+from launchers.supervisor.commands import Commands
+from launchers.supervisor.crew import Crew, Died, Member
+from launchers.supervisor.messages import Answer, Greet, Meet, Order, Reply
+from launchers.supervisor.resources import reserve_ports
+from sweeps.plan import Ready, Step
+from sweeps.records import Failure, Host, Progress
+from sweeps.run import Attempt, write_bytes
+
+POLL_S = 0.15
+REFUSAL_S = 10  # how long a refusal of the first request may be part of starting up
+KEEPER = "nodes"
+
+
+class Deployment:
+    def __init__(self, attempt: Attempt, commands: Commands, crew: Crew, progress: Progress) -> None:
+        self.attempt, self.commands, self.crew, self.progress = attempt, commands, crew, progress
+        self.launch = commands.task.job.launch
+
+    def start(self, ready_s: float, devices: list[str] | None) -> None:
+        """Returns once every planned worker has registered and one real request has succeeded."""
+        deadline = time.time() + ready_s
+        try:
+            self._survey(deadline, devices)
+            for argv in containers.imports(self.launch.steps, self.commands.container):
+                self.progress.detail = "importing the image"
+                self._run_to_end(Step(name="image", role="image", nodes=[0], argv=argv))
+                deadline = time.time() + ready_s  # a cold import is not the engine's time
+            self._start_steps(deadline)
+            self._await_first_request(deadline)
+        except TimeoutError:
+            evidence = f"not ready after {ready_s:g} s: {self.progress.detail}"
+            raise Failure(causes.named("not_ready", evidence)) from None
+        self.progress.ready, self.progress.detail = time.time(), ""
+
+    def ask(self, order: Order, deadline: float | None = None) -> Answer:
+        client = self.crew.members["client"]
+        client.send(msgspec.json.encode(order))
+        return self.crew.until(partial(self._listen, client), deadline)
+
+    def engine_version(self) -> str | None:
+        """What the engine says of itself, where it says anything."""
+        said = []
+        for step in self.launch.steps:
+            if step.role == "version" and self.crew.members[step.name].process.poll() == 0:
+                lines = self.crew.log(step.name).read_text(errors="replace").splitlines()
+                said += [line.split(" ", 2)[-1] for line in lines[-1:]]
+        url = self.launch.version_url and self.commands.fill(self.launch.version_url)
+        if url and not readiness.obstacle(url, self.launch.version_path):
+            said.append(str(readiness.fetch(url, self.launch.version_path))[:200])
+        return "; ".join(said) or None
+
+    def stop(self) -> None:
+        members = self.crew.members
+        self.crew.stop([member for name, member in members.items() if name != KEEPER])
+        self.crew.stop([member for name, member in members.items() if name == KEEPER])
+
+    def _survey(self, deadline: float, devices: list[str] | None) -> None:
+        commands, count = self.commands, self.launch.nodes
+        orders = {
+            "scratch": commands.scratch,
+            "steps": [step.name for step in self.launch.steps],
+            "interface": commands.site.interface,
+            "cleanup": containers.cleanup(commands.container),
+        }
+        argv = [commands.task.python, "-P", "-m", "launchers.supervisor.node", json.dumps(orders)]
+        step = Step(name=KEEPER, role=KEEPER, nodes=list(range(count)), tasks=count, argv=argv)
+        self.progress.detail = "surveying the nodes"
+        keeper = self._start(step, commands.placed(step, argv, []), talks=True)
+        replies = self.crew.until(lambda: [keeper.replies.get() for _ in range(count)], deadline)
+        surveyed = [msgspec.json.decode(reply, type=tuple[Host, str]) for reply in replies]
+        hosts, busy = {host.name: host for host, _ in surveyed}, 0
+        for _, blocks in surveyed:
+            busy |= int(blocks, 16)
+        if commands.slurm_job:
+            commands.hosts = [hosts[name] for name in commands.nodes[:count]]
+        else:
+            commands.hosts = [replace(surveyed[0][0], address="127.0.0.1", devices=devices or [])]
+        commands.first_port, self._reservation = reserve_ports(self.launch.ports, busy)
+        self.progress.hosts = commands.hosts
+
+    def _start_steps(self, deadline: float) -> None:
+        fill, steps = self.commands.fill, self.launch.steps
+        for step in steps:
+            for name, text in step.files.items():
+                write_bytes(self.attempt.files / name, fill(text, step.name).encode())
+        for stage in sorted({step.stage for step in steps}):
+            for step in steps:
+                if step.stage == stage:
+                    member = self._start(step, self.commands.of(step), talks=step.role == "client")
+                    if step.role == "client":
+                        member.send(msgspec.json.encode(self._meet()))
+            for step in steps:
+                if step.stage == stage and step.ready:
+                    self._await(step.ready, deadline)
+        for ready in self.launch.ready:
+            self._await(ready, deadline)
+
+    def _meet(self) -> Meet:
+        fill, planned = self.commands.fill, self.launch.target
+        pages = {name: [fill(url) for url in getattr(planned, name)] for name in ("metrics", "flush")}
+        target = replace(planned, url=fill(planned.url), model=fill(planned.model), **pages)
+        self.progress.url = target.url
+        return Meet(target, fill(self.commands.task.model.tokenizer or ""))
+
+    def _start(self, step: Step, argv: list[str], talks: bool = False, vital: bool = True) -> Member:
+        names = [self.commands.nodes[node] for node in step.nodes]
+        per_node = -(-step.tasks // len(names))
+        self.progress.commands[step.name] = argv
+        return self.crew.start(
+            step.name,
+            argv,
+            [names[task // per_node] for task in range(step.tasks)],
+            vital=vital and not step.optional,
+            guarded=self.commands.is_guarded(step),
+            talks=talks,
+        )
+
+    def _run_to_end(self, step: Step) -> None:
+        member = self._start(
+            step, self.commands.placed(step, self.commands.guarded(step.argv), []), vital=False
+        )
+        if status := self.crew.until(member.process.wait):
+            raise Died(step.name, status)
+
+    def _await(self, ready: Ready, deadline: float) -> None:
+        self.progress.detail = f"waiting for {ready.what}"
+        ask = partial(readiness.obstacle, self.commands.fill(ready.url), ready.test)
+        while obstacle := self.crew.until(ask, deadline):
+            self.progress.detail = f"waiting for {ready.what} ({obstacle})"
+            self.crew.pause(POLL_S)
+
+    def _await_first_request(self, deadline: float) -> None:
+        self.progress.detail = "waiting for the first answer"
+        starts_a_server = any(not step.optional and step.role != "client" for step in self.launch.steps)
+        last_hope = time.time() + REFUSAL_S
+        while refusal := self.ask(Greet(), deadline).failure:
+            self.progress.detail = f"the first request failed: {refusal.evidence}"
+            if starts_a_server and refusal.retry != "never":
+                last_hope = time.time() + REFUSAL_S
+            elif time.time() > min(last_hope, deadline - 1):
+                raise Failure(refusal)
+            self.crew.pause(POLL_S)
+
+    def _listen(self, client: Member) -> Answer:
+        while not isinstance(reply := msgspec.json.decode(client.replies.get(), type=Reply), Answer):
+            self.progress.phase, self.progress.detail = reply.phase, reply.detail
+        return reply

@@ -1,0 +1,17 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from analysis.verdicts import judged
+from sweep import follow, output, states
+from sweeps.run import Run
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, such as runs/SWEEP/latest")
+
+
+def run(args: Namespace) -> int:
+    found = judged(follow.stop(Run.open(args.run)))
+    if args.json:
+        output.emit(states.as_json(found))
+    return 0

@@ -1,0 +1,31 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from analysis.verdicts import judged
+from sweep import output, states
+from sweeps.run import Run
+from sweeps.state import snapshot
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, such as runs/SWEEP/latest")
+    parser.add_argument("--watch", action="store_true", help="follow it to its end")
+
+
+def run(args: Namespace) -> int:
+    opened = Run.open(args.run)
+    found = snapshot(opened)
+    if args.watch:
+        from sweep import follow  # a plain status stays quick without it
+
+        if not found.finished:
+            follow.require_scheduler(opened)
+        return follow.drive(opened, detach=False, as_json=args.json, owns=False)
+    found = judged(found)
+    if args.json:
+        output.emit(states.as_json(found))
+    else:
+        states.show_states(found)
+        states.show_causes(found)
+        output.say(f"\n{states.tally(found)}")
+    return states.exit_status(found)
