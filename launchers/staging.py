@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import time
+from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import count
@@ -23,7 +24,7 @@ from sweeps.spec.site import Cluster
 from sweeps.state import snapshot
 
 FROZEN_INPUTS = ("inputs", "references")
-NO_SLURM = """there is no Slurm here (no sbatch on PATH), so nothing was submitted. Next:
+NO_SLURM = """no Slurm is within reach ({why}), so nothing was submitted. Next:
   on a cluster's login node    sweep init, then run this again with cluster=NAME
   from here, over SSH          add cluster.host=LOGIN_NODE
   on this machine's own GPUs   add cluster=local
@@ -41,15 +42,13 @@ def fit(plan: Plan) -> Plan:
     site, workdir = plan.settings().cluster, Path.cwd()
     on_slurm = site.kind == "slurm" and slurm_cli.is_installed()
     allocation, segments = None, site.segment is not False
-    try:
-        if on_slurm and site.in_allocation is not False:
-            allocation = (
-                os.environ.get("SLURM_JOB_ID") if site.in_allocation else slurm_cli.interactive_allocation()
-            )
+    with suppress(Unreachable):  # a plan can still be shown; `require_site` stops a submission
+        if on_slurm and site.in_allocation:
+            allocation = os.environ.get("SLURM_JOB_ID")
+        elif on_slurm and site.in_allocation is None:
+            allocation = slurm_cli.interactive_allocation()
         if on_slurm and site.segment is None and any(job.segment for job in plan.jobs):
             segments = slurm_cli.has_segments()
-    except Unreachable as error:
-        raise CannotStart(f"Slurm does not answer: {error}. Try again when `squeue` works.") from None
     return replace(
         plan,
         jobs=plan.jobs if segments else [replace(job, segment=None) for job in plan.jobs],
@@ -67,11 +66,11 @@ def require_site(plan: Plan) -> None:
     site, widest = plan.settings().cluster, max(plan.jobs, key=lambda job: job.launch.nodes)
     if site.kind == "slurm":
         if not slurm_cli.is_installed():
-            raise CannotStart(NO_SLURM)
+            raise CannotStart(NO_SLURM.format(why="sbatch is not on PATH"))
         try:
             slurm_cli.call("sinfo", "--noheader", "--format=%R")
         except Unreachable as error:
-            raise CannotStart(f"Slurm does not answer: {error}. Try again when `sinfo` works.") from None
+            raise CannotStart(NO_SLURM.format(why=error)) from None
         if site.in_allocation and not plan.allocation:
             raise CannotStart(
                 "`cluster.in_allocation` is set, but this shell is in no Slurm job. Run salloc."

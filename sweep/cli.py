@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from sweep import output
+from sweep import output, remote
 from sweeps.errors import CannotStart, Rejected
 
 COMMANDS = {
@@ -80,6 +80,7 @@ def _dispatch(argv: list[str]) -> int:
     command.arguments(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
     parser.add_argument("--config-dir", type=Path, metavar="DIR", help="your own groups (default: ./conf)")
-    args = parser.parse_intermixed_args([word for word in rest if word not in ("-m", "--multirun")])
-    status: int = command.run(args)
-    return status
+    words = [word for word in rest if word not in ("-m", "--multirun")]
+    args = parser.parse_intermixed_args(words)
+    status = remote.forward(name, args, words)
+    return int(command.run(args)) if status is None else status
