@@ -22,7 +22,7 @@ engine:
     enable-prompt-tokens-details: true
 parallelism: {name: dep8_mtp, dp: 8, ep: 8, mtp: 1}
 axes:
-  engine.env.VLLM_USE_V2_MODEL_RUNNER: [0, 1]
+  engine.env.VLLM_USE_V2_MODEL_RUNNER: [0, 1]   # sweep: ignore known-fault (it is the study)
 # vLLM's report of the fault names no workload, so this one is Sweep's own: long prompts, several to a rank.
 workload: {isl: 65536, osl: 1024, range_ratio: 0.8, chat_template: true, requests: 4x, warmup: 1x}
 concurrency: [8, 32, 64]

@@ -17,17 +17,17 @@ parallelism:
     mtp: 5
     acceptance_length: 3.5
   - name: balanced
-    concurrency: [64, 256]
+    concurrency: [64, 256]   # sweep: ignore kv-cache-does-not-fit (as published: H200 queues a few)
     ep: ${.tp}
     dp_attention: true
     mtp: 1
     acceptance_length: 2
     args: {moe-a2a-backend: deepep, chunked-prefill-size: 32768, max-running-requests: 256}
   - name: high_throughput
-    concurrency: [1024]
+    concurrency: [1024]   # sweep: ignore kv-cache-does-not-fit (as published: TTFT measures a queue)
     ep: ${.tp}
     dp_attention: true
-    args: {moe-a2a-backend: deepep, max-running-requests: 256}
+    args: {moe-a2a-backend: deepep, max-running-requests: 256}   # sweep: ignore request-cap (as published)
 when:
   - match: {parallelism: low_latency, hardware: [h200, b200, b300]}
     set: {engine.args.mem-fraction-static: 0.8}

@@ -1,7 +1,7 @@
 description: GLM-5.2 NVFP4 on eight PCIe GPUs in Docker, TP8 against TP4×PP2, with and without MTP
 cluster: {use: local, container: docker}
 model: glm52_nvfp4
-hardware: rtx_6000d
+hardware: rtx_6000d   # sweep: ignore pcie-peer-to-peer (see the engine)
 engine:
   use: sglang
   version: 0.5.21   # the first release with all that the four entries need
@@ -17,7 +17,7 @@ engine:
 workload:
   - {name: prefill, isl: 8192, osl: 64, requests: 4x, warmup: 1x}
   - {name: decode, isl: 1, osl: 256, requests: 4x, warmup: 1x}
-concurrency: [1, 4, 8, 16, 32]
+concurrency: [1, 4, 8, 16, 32]   # sweep: ignore kv-cache-does-not-fit (as published: TP8 queues long prompts)
 parallelism:
   - {name: tp8, tp: 8}
   - {name: tp4_pp2, tp: 4, pp: 2}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from launchers.engines.parts.draft import WORKERS, Draft, present
+from launchers.engines.parts.draft import ROUTERS, Draft, present
 from launchers.engines.parts.words import spelled, words
 from sweeps.plan import FILES, SCRATCH, Ready, Step, host
 
@@ -77,7 +77,7 @@ def frontends(
                 env=present({**env, **network(draft, node), **frontend.env}),
                 image=draft.cell.engine.image,
                 setup=draft.setup,
-                stage=WORKERS,
+                stage=ROUTERS,
             )
         )
         draft.metrics.append(f"{url}/metrics")

@@ -6,19 +6,25 @@ from launchers.engines.parts import dynamo, nginx, toy_model
 from launchers.engines.parts.draft import WORKERS, Draft
 from launchers.engines.parts.words import words
 from launchers.placement import Placement, Slot
-from sweeps.plan import FILES, PYTHON, Launch, Step
+from sweeps.plan import FILES, PYTHON, Launch, Ready, Step, host
 from sweeps.spec.cell import Cell
 from sweeps.spec.deployment import Engine, Frontend
 from sweeps.spec.site import Cluster
 
 # Dozens of these processes may share a machine, and none has much to do.
 _LIGHT = {"DYN_RUNTIME_NUM_WORKER_THREADS": "2", "DYN_COMPUTE_THREADS": "0", "OPENBLAS_NUM_THREADS": "1"}
+# The mocker imports Transformers, and so torch, only to size a KV cache. That is nine tenths of its start.
+_WITHOUT_TRANSFORMERS = (
+    "import runpy, sys, types; sys.modules['transformers'] = types.SimpleNamespace(AutoConfig=None); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
 
 
 def of(real: Launch, cell: Cell, site: Cluster) -> Launch:
     draft = Draft(_bare(cell), site.model_copy(update={"setup": None}), _placement(real, cell, site))
-    draft.model = "rehearsal"
-    if {"etcd", "nats-server"} <= site.programs.keys():
+    draft.model = f"{FILES}/model"  # the frontend takes a mocker's name for a folder, or else for a hub id
+    by_etcd = {"etcd", "nats-server"} <= site.programs.keys()
+    if by_etcd:
         discovery = dynamo.services(draft) | {"DYN_REQUEST_PLANE": _plane(real)}
     else:
         discovery = {"DYN_DISCOVERY_BACKEND": "file", "DYN_FILE_KV": f"{FILES}/discovery"}
@@ -26,22 +32,27 @@ def of(real: Launch, cell: Cell, site: Cluster) -> Launch:
     slots = draft.placement.slots
     for slot in slots:
         flags = {
-            "model-path": f"{FILES}/model",
+            "model-path": draft.model,
             "model-name": draft.model,
             "disaggregation-mode": None if slot.role == "worker" else slot.role,
-            "kv-bytes-per-token": 1024,  # or it imports transformers to work that out
+            "kv-bytes-per-token": 1024,
             "num-gpu-blocks-override": 1024,
         }
+        node, own, ready = slot.nodes[0], {}, None
+        if not by_etcd:  # a network disk announces no new file, so frontends must find all workers there
+            own = {"DYN_TCP_RPC_HOST": host(node), "DYN_TCP_RPC_PORT": (port := draft.port())}
+            ready = Ready(url=f"tcp://{host(node)}:{port}", what=slot.name)
         draft.steps.append(
             Step(
                 name=slot.name,
                 role=slot.role,
-                nodes=slot.nodes[:1],
-                argv=[PYTHON, "-P", "-m", "dynamo.mocker", *words(flags)],
-                env=env | dynamo.network(draft, slot.nodes[0]),
+                nodes=[node],
+                argv=[PYTHON, "-P", "-c", _WITHOUT_TRANSFORMERS, "dynamo.mocker", *words(flags)],
+                env=env | dynamo.network(draft, node) | own,
                 gpus=slot.gpus,
                 files=toy_model.files() if slot is slots[0] else {},
                 stage=WORKERS,
+                ready=ready,
             )
         )
     argv = [PYTHON, "-P", "-m", "dynamo.frontend"]

@@ -1,0 +1,116 @@
+"""Holds Sweep's command lines against the engines' own argument parsers: `make check-parsers`.
+
+The parsers are installed by pip into .tools/parsers, without their GPU libraries.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.engines.parse import PARSERS
+from launchers import engines
+from sweeps.spec.cell import Cell
+from tests.engines import layouts
+
+HERE = Path(__file__).parent
+FOLDER = Path(os.environ.get("PARSERS", HERE.parents[1] / ".tools" / "parsers"))
+ROUTERS = {
+    "vllm-router": "vllm-router==0.1.17",
+    "python3 -m sglang_router.launch_router": "sglang-router==0.3.2",
+}
+# Beside those of the shipped files: the newest Dynamo, with the engines that it pins.
+NEWEST = {"vllm": "0.31.0", "sglang": "0.5.21", "trtllm": "1.3.0rc29"}
+NEWEST_DYNAMO = "1.6.1"
+
+
+def cells() -> Iterator[Cell]:
+    builds = [{"use": name} for name in layouts.ENGINES]
+    builds += [{"use": f"dynamo_{kind}", "dynamo": NEWEST_DYNAMO, "version": v} for kind, v in NEWEST.items()]
+    for name in layouts.SHIPPED:
+        for entry in layouts.shipped(name).entries:
+            yield entry.cell
+            engine = entry.cell.engine
+            build = {"use": engine.kind, "version": engine.version}
+            builds += [build] if engine.kind in NEWEST and not engine.dynamo and build not in builds else []
+    for build in builds:
+        for layout in layouts.LAYOUTS.values():
+            yield layouts.cell(build, layout)
+        yield layouts.cell(build, {"tp": 2, "mtp": 2}, acceptance_length=2.5, workload={"shared_prefix": 64})
+
+
+def command_lines() -> dict[tuple[str, ...], list[tuple[str, list[str]]]]:
+    """By the packages that must parse them."""
+    found = defaultdict(list)
+    for cell in cells():
+        engine = cell.engine
+        for step in engines.deploy(cell, layouts.cluster()).steps:
+            words = [_filled(word) for word in step.argv]
+            for program in PARSERS:
+                size = len(program.split())
+                start = next((i for i in range(len(words)) if words[i : i + size] == program.split()), None)
+                if start is None:
+                    continue
+                packages = [] if engine.kind == "trtllm" else [f"{engine.kind}=={engine.version}"]
+                if engine.dynamo:
+                    release = (
+                        "1.3.1" if "dev" in engine.dynamo else engine.dynamo
+                    )  # previews are not published
+                    packages += [f"ai-dynamo=={release}", f"ai-dynamo-runtime=={release}"]
+                line = (program, words[start + size :])
+                if line not in (
+                    group := found[(ROUTERS[program],) if program in ROUTERS else tuple(packages)]
+                ):
+                    group.append(line)
+    return found
+
+
+def _filled(word: str) -> str:
+    word = re.sub(r"@\{port:(\d+)\}", lambda match: str(20000 + int(match[1])), word)
+    return re.sub(r"@\{\w+\}", "/data", re.sub(r"@\{host:(\d+)\}", r"192.0.2.1\1", word))
+
+
+def installed(name: str, *arguments: str) -> str:
+    folder = FOLDER / name
+    if not (folder / "ok").exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", str(folder)]
+        subprocess.run([*pip, *arguments], check=True)
+        (folder / "ok").touch()
+    return str(folder)
+
+
+def main() -> int:
+    shared = [
+        installed("libraries", "-r", str(HERE / "libraries.txt")),
+        installed("torch-libraries", "--no-deps", "-r", str(HERE / "torch-libraries.txt")),
+    ]
+    failed = False
+    for packages, lines in sorted(command_lines().items()):
+        if not all(wanted in " ".join(packages) for wanted in sys.argv[1:]):
+            continue
+        path = [*(installed(package, "--no-deps", package) for package in packages), *shared]
+        env = {"PYTHONPATH": os.pathsep.join(path), "VLLM_TARGET_DEVICE": "cpu", "HF_HUB_OFFLINE": "1"}
+        done = subprocess.run(
+            [sys.executable, "-P", str(HERE / "parse.py")],
+            input=json.dumps(lines),
+            env=os.environ | env,
+            capture_output=True,
+            text=True,
+        )
+        print(
+            f"{'FAILED' if done.returncode else 'ok':7}{len(lines):4} command lines  {' '.join(packages)}",
+            flush=True,
+        )
+        if done.returncode:
+            errors = [line for line in done.stderr.splitlines() if not line.startswith(("      ", "usage:"))]
+            print(done.stdout[-500:], *errors[-15:], sep="\n")
+            failed = True
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
