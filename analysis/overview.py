@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from analysis import hours
-from analysis.rows import Row, varying
+from analysis.rows import GROUPS, Row, varying
 from analysis.sources import Source
 from analysis.words import Table, figure, tally
 
@@ -53,7 +53,8 @@ def warnings(rows: list[Row]) -> list[str]:
 
 
 def describe(row: Row, labels: list[str]) -> str:
-    return " ".join(filter(None, map(row.labels.get, labels))) + f" at concurrency {row.concurrency}"
+    words = [row.labels[n] if n in GROUPS else f"{n}={row.labels[n]}" for n in labels if n in row.labels]
+    return " ".join(words) + (f" at concurrency {row.concurrency}" if row.concurrency else "")
 
 
 def first(lines: list[str]) -> list[str]:

@@ -27,8 +27,7 @@ def annotate(rows: list[Row]) -> list[Row]:
 
 
 def _closed_loop(row: Row) -> bool:
-    workload = row.settings.get("workload", {})
-    return not workload.get("rate") and not workload.get("trace")
+    return not row.settings.get("workload", {}).get("rate")
 
 
 def _falling(curve: list[Row]) -> None:
@@ -46,15 +45,14 @@ def _falling(curve: list[Row]) -> None:
 def _littles_law(row: Row) -> Iterator[Cause]:
     """Requests in flight = requests a second × mean latency."""
     needed = ("output_tok_s", "output_tokens", "requests_ok", "e2e_mean_ms")
-    # Means over repeats do not multiply, so one repeat is judged.
-    metrics = row.repeats[0] if row.repeats and row.repeats[0].keys() >= {*needed} else row.metrics
-    if not row.concurrency or not all(map(metrics.get, needed)):
+    if not row.concurrency or not all(map(row.metrics.get, needed)):
         return
-    rate, tokens, requests, latency = (metrics[name] for name in needed)
+    rate, tokens, requests, latency = (row.metrics[name] for name in needed)
     held = rate / tokens * requests * latency / 1000
     evidence = f"throughput × latency gives {figure(held)} requests in flight, not {row.concurrency}"
     if held > TOO_MANY * row.concurrency:
-        yield Cause(name="littles_law", evidence=evidence, fix="The token counts or the clock are wrong.")
+        fix = "Check the token counts and the clock, and that the client kept to its concurrency."
+        yield Cause(name="littles_law", evidence=evidence, fix=fix)
     elif held < TOO_FEW * row.concurrency and _closed_loop(row):
         fix = "Send more requests, so that the concurrency is held for most of the run."
         yield Cause(name="littles_law", evidence=evidence, fix=fix)

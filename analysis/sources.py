@@ -16,6 +16,7 @@ from sweeps.run import Run
 from sweeps.state import Snapshot
 
 UNKNOWN = "unknown"
+ACCEPTED = "accepted.json"  # in a run: the points that became the baseline with it
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ def of_snapshot(snapshot: Snapshot) -> Source:
 
 
 def of_run(run: Run) -> Source:
-    return of_snapshot(verdicts.judged(state.snapshot(run)))
+    snapshot = state.snapshot(run)
+    if not snapshot.points:
+        raise CannotStart(f"{run.path} has no plan, so nothing was run. Run the sweep again.")
+    return of_snapshot(verdicts.judged(snapshot))
 
 
 def load(path: Path, gpus: int | None = None) -> Source:

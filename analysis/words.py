@@ -11,7 +11,7 @@ def figure(value: float | None) -> str | None:
     """Three significant digits or more, and never an exponent."""
     if value is None:
         return None
-    return f"{value:,.{sum(abs(value) < step for step in (100, 10, 1))}f}"
+    return f"{value:,.{sum(abs(value) < step for step in (100, 10, 1, 0.1, 0.01))}f}"
 
 
 def tally(words: Iterable[str]) -> str:

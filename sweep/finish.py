@@ -8,7 +8,6 @@ from analysis import hours, overview, rows, sources
 from analysis.sources import Source
 from launchers import webhook
 from sweep import output
-from sweeps.errors import CannotStart
 from sweeps.identity import digest
 from sweeps.plan import Data
 from sweeps.run import Run, read, write, write_bytes
@@ -16,6 +15,9 @@ from sweeps.state import Snapshot
 
 if TYPE_CHECKING:
     from analysis.regression.history import History
+
+
+FILES = ("results.csv", "report.html")
 
 
 class Reported(Data, kw_only=True):
@@ -30,19 +32,15 @@ def finish(run: Run, again: bool = False) -> bool:
     with run.lock("report-lock"):
         source, path = sources.of_run(run), run.path / "reported.json"
         assert source.snapshot
-        if not source.snapshot.plans:
-            raise CannotStart(f"{run.path} has no plan yet. Run the sweep again.")
-        options = [*source.snapshot.plans.values()][-1].options
         reported = read(path, Reported) or Reported()
         states = digest([(row.id, row.outcome) for row in source.rows])
         inputs = digest(states, [one.outcome for one in source.snapshot.tries], _acceptances(run))
         if again or reported.written != inputs or not all((run.path / name).exists() for name in FILES):
-            history = _history(source) if options.get("nightly") else None
-            write_files(run.path, [source], [], history)
+            history = write_files(run.path, [source], [])
             reported.written = inputs
             reported.verdict, reported.regression = _verdict(history) if history else ([], False)
             write(path, reported)
-        variable = options.get("webhook_env")
+        variable = _option(source, "webhook_env")
         due = variable and source.snapshot.finished and reported.posted != states and not again
         if due and _post(str(variable), overview.message(source, reported.verdict)):
             reported.posted = states
@@ -50,17 +48,15 @@ def finish(run: Run, again: bool = False) -> bool:
         return reported.regression
 
 
-FILES = ("results.csv", "report.html")
-
-
-def write_files(
-    folder: Path, found: list[Source], references: list[Source], history: "History | None"
-) -> None:
+def write_files(folder: Path, found: list[Source], references: list[Source]) -> "History | None":
+    """Returns the history that a nightly run was held against."""
     from analysis import page
     from analysis.export import table
 
     write_bytes(folder / "results.csv", table.csv([row for source in found for row in source.rows]))
+    history = _history(found[0]) if len(found) == 1 and _option(found[0], "nightly") else None
     write_bytes(folder / "report.html", page.html(found, references, history))
+    return history
 
 
 def show(snapshot: Snapshot) -> None:
@@ -79,11 +75,16 @@ def show_rows(found: list[rows.Row]) -> None:
 
 
 def _acceptances(run: Run) -> bytes:
-    path = run.path / "accepted.json"
+    path = run.path / sources.ACCEPTED
     return path.read_bytes() if path.exists() else b""
 
 
-def _history(source: Source) -> "History | None":
+def _option(source: Source, name: str) -> object:
+    plans = [*source.snapshot.plans.values()] if source.snapshot else []
+    return plans[-1].options.get(name) if plans else None
+
+
+def _history(source: Source) -> "History":
     from analysis.regression import history, judge
 
     return history.up_to(source, judge.Rules())

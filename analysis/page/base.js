@@ -86,7 +86,7 @@ function draw(element, traces, layout) {
     margin: { l: 10, r: 10, t: 24, b: 10 }, font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: INK },
     hovermode: "closest", showlegend: false, hoverlabel: { bgcolor: "#fff", align: "left" },
   };
-  const config = { responsive: true, displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "autoScale2d", "toImage"]] };
+  const config = { responsive: true, displaylogo: false, displayModeBar: element.matches(".frontier") && "hover", modeBarButtons: [["zoom2d", "pan2d", "autoScale2d", "toImage"]] };
   element.style.height = `${layout.height}px`;
   Plotly.react(element, traces, { ...common, ...layout }, config);
   if (fresh) element.on("plotly_click", ({ points }) => ALL[points[0].customdata] && openPoint(ALL[points[0].customdata]));

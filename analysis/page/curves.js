@@ -28,7 +28,8 @@ function showLatency(points) {
       hovertext: curve.map((p) => `${hover(p, rate)}<br>${metric} ${figure(value(p, metric))}`), hoverinfo: "text", mode: "lines+markers",
       line: { color: colour(curve[0]), width: 1.5 }, marker: { size: 7, symbol: curve.map((p) => KINDS[kindOf(p)].symbol) },
     }));
-    const log = { type: "log", minorloglabels: "complete", dtick: "D2" };
+    const measured = [...new Set(curves.flat().map((p) => p.concurrency))];
+    const log = { type: "log", tickvals: measured.length <= 12 ? measured : undefined };
     draw(plots[n], traces, { height: 320, xaxis: axisOf("concurrency", log), yaxis: axisOf(`${title}, ${view.statistic} ms${simulated}`, { rangemode: "tozero" }) });
   });
 }
@@ -68,12 +69,12 @@ function showEffects(points) {
     const bars = all.slice(0, MOST_BARS);
     const traces = [0, 1].map((m) => ({
       type: "bar", orientation: "h", y: bars.map((_, place) => place), x: bars.map((bar) => bar.shifts[m]), marker: { color: PALETTE[m] },
-      texttemplate: "%{x:+.1f}%", textposition: "auto", textangle: 0, constraintext: "none", cliponaxis: false, hoverinfo: "skip",
+      texttemplate: "%{x:+.1f}%", textposition: "outside", constraintext: "none", cliponaxis: false, hoverinfo: "skip",
     }));
     const ticktext = bars.map((bar) => `${plain(bar.name.length > 32 ? `…${bar.name.slice(-31)}` : bar.name)}<br>${plural(bar.pairs, "pair")}`);
-    const reach = 1.3 * Math.max(5, ...bars.flatMap((bar) => bar.shifts.map(Math.abs)));
+    const reach = 1.6 * Math.max(5, ...bars.flatMap((bar) => bar.shifts.map(Math.abs)));
     draw(plots[n], traces, {
-      height: 64 + 44 * bars.length, xaxis: axisOf("", { ticksuffix: "%", range: [-reach, reach] }),
+      height: 64 + 48 * bars.length, xaxis: axisOf("", { ticksuffix: "%", range: [-reach, reach] }),
       yaxis: axisOf("", { tickvals: traces[0].y, ticktext, autorange: "reversed", showgrid: false, zeroline: false }),
     });
   });

@@ -34,5 +34,5 @@ function showCauses(points) {
 function showHistory({ trends: [header, lines], differences }) {
   const at = header.indexOf("verdict");
   const line = (cells) => tableRow(cells.map((cell, n) => (n === at ? tag(cell) : cell)));
-  fill(byId("history"), table(header, lines, line, "", 15), differences[1].length > 0 && [el("br", {}), table(...differences, undefined, "", 10)].flat());
+  fill(byId("history"), table(header, lines, line, "", 15), differences[1].length > 0 && [el("br", {}), table(...differences, undefined, "differences", 10)].flat());
 }

@@ -1,5 +1,6 @@
 """A sweep's runs in order, each judged against the baseline that the earlier ones make."""
 
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,12 +10,11 @@ from analysis import sources
 from analysis.regression.judge import Change, Rules, judge
 from analysis.regression.matching import distinct, partners
 from analysis.rows import Row
-from analysis.sources import Source
+from analysis.sources import ACCEPTED, Source
 from sweeps.errors import CannotStart
 from sweeps.run import Run, read, write
 
 BASELINE_NIGHTS = 30  # then it stands still, so that a slow creep is seen
-ACCEPTED = "accepted.json"
 
 
 @dataclass
@@ -94,12 +94,17 @@ def earlier(last: Source) -> Iterable[Source]:
         return
     header = last.snapshot.run.header
     for run in runs_in(last.path.parent):
-        if run.header.sweep == header.sweep and run.header.created < header.created:
+        if run.header.sweep != header.sweep or run.header.created >= header.created:
+            continue
+        try:
             night = sources.of_run(run)
-            if night.rows and night.simulated == last.simulated:
-                for row in night.rows:
-                    row.timeline = {}  # a year of them would fill the memory
-                yield night
+        except CannotStart as error:
+            logging.getLogger(__name__).warning("sweep: left out of the history: %s", error)
+            continue
+        if night.simulated == last.simulated:
+            for row in night.rows:
+                row.timeline = {}  # a year of them would fill the memory
+            yield night
 
 
 def up_to(last: Source, rules: Rules) -> History:

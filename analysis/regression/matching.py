@@ -55,7 +55,10 @@ def differences(pairs: list[tuple[Row, Row]]) -> Counter[Difference]:
     found: Counter[Difference] = Counter()
     for old, new in pairs:
         found.update(_differing(old.settings, new.settings, ""))
-        found.update(_differing(old.provenance, new.provenance, ""))
+        # A point that never ran has no hosts or engine version, which is no difference.
+        both = [key for key in old.provenance if key in new.provenance]
+        before, after = ({key: row.provenance[key] for key in both} for row in (old, new))
+        found.update(_differing(before, after, ""))
     return found
 
 

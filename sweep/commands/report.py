@@ -38,7 +38,7 @@ def run(args: Namespace) -> int:
         if source.snapshot and not args.out:
             finish.finish(source.snapshot.run, again=True)
     if args.out or references or not alone:
-        finish.write_files(folder, found, references, None)
+        finish.write_files(folder, found, references)
     files = [folder / name for name in finish.FILES]
     if args.inferencex:
         records = inferencex.aggregated(rows)

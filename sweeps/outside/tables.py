@@ -18,22 +18,28 @@ _HEADERS = {
 }
 _TITLE_LINES = 20
 _METRIC = re.compile(r"(ttft|tpot|itl|e2e)_(mean|p\d+)_ms|(output|total)_tok_s(_per_gpu)?|tok_s_per_user")
-_GROUPED = re.compile(r"\d{1,3}(,\d{3})+\.\d+|\d{1,3}(,\d{3}){2,}")
-_EITHER_WAY = re.compile(r"[1-9]\d{0,2},\d{3}")
+_NUMBER = {  # by decimal mark
+    ".": re.compile(r"(\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d+)?"),
+    ",": re.compile(r"(\d+|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?"),
+}
+_EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_SUMS = ("total", "totals", "sum", "average", "mean")
 
 
 def read(text: str) -> list[Measured]:
     kind, delimiter, header, start = _header(text)
     lines = [(line, cells) for line, cells in _rows(text, delimiter) if line > start and any(cells)]
-    numbers = _Numbers([cell for _, cells in lines for cell in cells], delimiter)
+    mark = _decimal_mark([cell for _, cells in lines for cell in cells])
     found, records = [], []
     for line, cells in lines:
         try:
             if [*map(_name, cells)] == header or (sum(map(bool, cells)) == 1 and kind != "aiperf"):
                 continue  # the header again, or a note
+            if _name(cells[0]).strip("_") in _SUMS:
+                continue
             if any(cells[len(header) :]):
                 raise ValueError(f"it has {len(cells)} cells and the header has {len(header)}")
-            records.append(dict(zip(header, map(numbers.plain, cells), strict=False)))
+            records.append(dict(zip(header, (_plain(cell, mark, delimiter) for cell in cells), strict=False)))
             if kind != "aiperf":
                 found.append((srt_slurm.from_row if kind == "srt-slurm" else _published)(records[-1]))
         except ValueError as error:
@@ -43,7 +49,7 @@ def read(text: str) -> list[Measured]:
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    return ((reader.line_num, [" ".join(cell.split()) for cell in cells]) for cells in reader)
 
 
 def _name(cell: str) -> str:
@@ -62,20 +68,19 @@ def _header(text: str) -> tuple[str, str, list[str], int]:
     raise NotResults
 
 
-class _Numbers:
-    """Reads a comma in a number as the rest of the file does."""
+def _decimal_mark(cells: list[str]) -> str | None:
+    """As the file's other numbers show it. `1,200` and `1.200` alone show nothing."""
+    clear = [cell for cell in cells if not _EITHER_WAY.fullmatch(cell)]
+    marks = {m for m, number in _NUMBER.items() for cell in clear if m in cell and number.fullmatch(cell)}
+    return "." if "." in marks else "," if marks else None
 
-    def __init__(self, cells: list[str], delimiter: str) -> None:
-        self.points = any(re.fullmatch(r"[\d,]+\.\d+", cell) for cell in cells)
-        self.commas = any(re.fullmatch(r"[\d.]+,\d+", c) and not _EITHER_WAY.fullmatch(c) for c in cells)
-        self.commas &= delimiter != "," or not self.points
 
-    def plain(self, cell: str) -> str:
-        if self.commas and re.fullmatch(r"(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?", cell):
-            return cell.replace(".", "").replace(",", ".")
-        if _EITHER_WAY.fullmatch(cell) and not self.points:
-            raise ValueError(f"{cell} could be {cell.replace(',', '')} or {cell.replace(',', '.')}")
-        return cell.replace(",", "") if _GROUPED.fullmatch(cell) or _EITHER_WAY.fullmatch(cell) else cell
+def _plain(cell: str, mark: str | None, delimiter: str) -> str:
+    """A number as Python reads it; any other cell as it is."""
+    if not mark and _EITHER_WAY.fullmatch(cell) and ("," in cell or delimiter == ";"):
+        raise ValueError(f"{cell} could be {re.sub('[.,]', '', cell)} or {cell.replace(',', '.')}")
+    mark = mark or "."
+    return re.sub(rf"[^\d{mark}]", "", cell).replace(",", ".") if _NUMBER[mark].fullmatch(cell) else cell
 
 
 def _published(record: dict[str, str]) -> Measured:

@@ -50,12 +50,12 @@ def metrics(point, speed=1.0):
     }
 
 
-def result(point, speed=1.0, repeats=1, **more):
+def result(point, speed=1.0, times=1, **more):
     noise = random.Random(f"{point.id}{speed}")
     fields = {
         "state": "done",
         "metrics": metrics(point, speed),
-        "repeats": [metrics(point, speed * noise.gauss(1, 0.004)) for _ in range(repeats)],
+        "repeats": [metrics(point, speed * noise.gauss(1, 0.004)) for _ in range(times)],
         "timeline": {"t_s": [1, 2, 3], "tpot_ms": [5, None, 6]},
         "spent": {"warming": 10, "measuring": 100, "checking": 5},
         "attempt": f"{point.job}/1",

@@ -1,0 +1,7 @@
+.PHONY: bench-nights bench-report
+
+bench-nights: .venv/dev.ok
+	$(BIN)/python -m benchmarks.reports.nights
+
+bench-report: .venv/dev.ok
+	$(BIN)/python -m benchmarks.reports.page
