@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-install
 
 demo: .venv/demo.ok
 	$(BIN)/python -m sweep +sweep=demo
@@ -10,6 +10,9 @@ demo: .venv/demo.ok
 test: .venv/dev.ok
 	tools/install-test-programs
 	$(BIN)/pytest
+
+test-install: .venv/dev.ok
+	$(BIN)/pytest -m slow tests/spine/test_install.py
 
 lint: .venv/dev.ok
 	$(BIN)/ruff check .
