@@ -1,4 +1,4 @@
-"""JSON Schemas of sweep files and site files, for editors. They are made from the spec, so they cannot lag."""
+"""JSON Schemas of sweep files and site files, for editors. Made from the spec, they cannot lag."""
 
 import re
 from typing import Any

@@ -80,8 +80,8 @@ def log_in(transport: paramiko.Transport, host: Host) -> None:
     if not transport.is_active() and not refused:
         raise EOFError("the connection closed during the login")
     raise CannotStart(
-        f"{host.alias} accepted no key for {host.user}. Check User and IdentityFile, and `ssh-add` a key that "
-        f"has a passphrase. For a password or Kerberos, {_OPENSSH}."
+        f"{host.alias} accepted no key for {host.user}. Check User and IdentityFile, and `ssh-add` a key "
+        f"that has a passphrase. For a password or Kerberos, {_OPENSSH}."
     )
 
 

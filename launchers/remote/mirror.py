@@ -30,7 +30,8 @@ with tarfile.open(fileobj=sys.stdout.buffer, mode="w|gz") as tar:
             try:
                 stat = os.stat(name)
                 large = stat.st_size > {LARGEST} and name.startswith("jobs/")
-                if large or known.get(name) == [stat.st_size, round(stat.st_mtime, 3)] or not os.path.isfile(name):
+                same = known.get(name) == [stat.st_size, round(stat.st_mtime, 3)]
+                if large or same or not os.path.isfile(name):
                     continue
                 with open(name, "rb") as file:
                     content = file.read()

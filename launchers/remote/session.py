@@ -37,7 +37,8 @@ def folder(pointer: Pointer) -> str:
 def find_run(shell: Shell, pointer: Pointer, path: str) -> str:
     """The absolute path of a run at the site, past any `latest` link."""
     advice = shlex.quote(f"{path} is not a run in {folder(pointer)}. Try runs/SWEEP/latest.")
-    there = f"cd {shlex.quote(folder(pointer))} && cd -P -- {quote_path(path)} 2>/dev/null && [ -f run.json ] && pwd"
+    there = f"cd {shlex.quote(folder(pointer))} && cd -P -- {quote_path(path)} 2>/dev/null"
+    there += " && [ -f run.json ] && pwd"
     return shell.ask(f"{there} || {{ echo {advice} >&2; false; }}").splitlines()[-1]
 
 

@@ -19,10 +19,7 @@ _ENTRY = re.compile(
     re.MULTILINE,
 )
 _RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
-_WORDS = {
-    3: "jan feb mar apr may jun jul aug sep oct nov dec".split(),
-    4: "sun mon tue wed thu fri sat".split(),
-}
+_WORDS = {3: "jan feb mar apr may jun jul aug sep oct nov dec", 4: "sun mon tue wed thu fri sat"}
 
 
 class Entry(NamedTuple):
@@ -50,7 +47,7 @@ def _is_field(text: str, place: int) -> bool:
         _RANGES[place],
     )
     return bool(match) and all(
-        least <= int(end) <= most if end.isdecimal() else end in _WORDS.get(place, ())
+        least <= int(end) <= most if end.isdecimal() else end in _WORDS.get(place, "").split()
         for end in filter(None, match.groups() if match else ())
     )
 

@@ -1,4 +1,4 @@
-"""The doctor's checks of one node. It is given its orders, names its address, is given the others', and reports."""
+"""The doctor's checks of one node. It hears its orders, says its address, hears the others', and reports."""
 
 import fcntl
 import os

@@ -12,6 +12,12 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+APPTAINER = """
+case $1 in
+    pull) echo "$3" >"$2";;
+    exec) until [ -f "$1" ]; do shift; done; shift; exec "$@";;
+esac
+"""
 # Sends its arguments and environment, keeps the socket open as long as its input is, and prints the reply.
 _CLIENT = """
 import json, os, socket, sys, threading
@@ -39,7 +45,7 @@ def serving(server):
 
 
 class _Container(socketserver.StreamRequestHandler):
-    """As in Docker: it is not the client's child, has only the variables named, and ends with its first process."""
+    """As in Docker: not the client's child, with only the variables named, ending with its first process."""
 
     def handle(self):
         argv, outside = json.loads(self.rfile.readline())

@@ -1,5 +1,7 @@
 import sys
 
+from tests.sites import stand_ins
+
 NVIDIA_SMI = "for i in 0 1 2 3; do echo $i, GPU-$i, NVIDIA GB300, 580.1, 1000, 0, 1, 0, 1, 30, 0x0; done"
 
 
@@ -17,10 +19,7 @@ def failures(checks):
 
 def test_a_sound_site_passes_every_check(slurm, tiny_model):
     slurm.program("nvidia-smi", NVIDIA_SMI)
-    slurm.program(
-        "apptainer",
-        'case $1 in pull) touch "$2";; exec) while [ ! -f "$1" ]; do shift; done; shift; "$@";; esac',
-    )
+    slurm.program("apptainer", stand_ins.APPTAINER)
     for service in ("etcd", "nats-server"):
         slurm.program(service, "")
     sweep = {"model": {"id": "org/model"}, "hardware": "gb300", "engine": "dynamo_sglang", "concurrency": 1}

@@ -16,7 +16,7 @@ concurrency: 4
 base: {prefill: {tp: 4, args: {disable-radix-cache: true}}}
 parallelism:
   - {name: small, tp: 4, mtp: null}
-  - {name: split, decode: {tp: 16}, concurrency: [333], time: 2h, workload: {isl: 1}, expect: {cause: accuracy}}
+  - {decode: {tp: 16}, concurrency: [333], time: 2h, workload: {isl: 1}, expect: {cause: accuracy}}
 axes: {engine.env.NCCL_P2P_DISABLE: [0, 1]}
 when:
   - {match: {hardware: gb300, parallelism.tp: 4}, set: {engine.args.x: 512}}
