@@ -1,9 +1,13 @@
 """Value types that all parts of the spec share."""
 
+import ast
+import inspect
 import re
-from typing import Annotated, Any
+from itertools import pairwise
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, StringConstraints
+from pydantic_core import CoreSchema
 
 _SLURM_TIME = re.compile(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)")
 _UNIT_TIME = re.compile(r"(?:(\d+)d)?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?")
@@ -12,9 +16,24 @@ _UNIT_TIME = re.compile(r"(?:(\d+)d)?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?")
 class Spec(BaseModel):
     """A field's docstring is its help text in editors."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True, allow_inf_nan=False
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        """It is frozen, and pydantic would copy a default such as `Dialect()` for every cell."""
+        return self
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """Docstrings are read only here: `use_attribute_docstrings` would read them at every start."""
+        schema = handler(core)
+        fields = handler.resolve_ref_schema(schema)["properties"]
+        for owner in reversed([base for base in cls.__mro__ if issubclass(base, Spec)]):
+            body = next(ast.iter_child_nodes(ast.parse(inspect.getsource(owner))))
+            for field, after in pairwise(ast.iter_child_nodes(body)):
+                if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                    text = inspect.cleandoc(ast.literal_eval(after.value))
+                    fields[ast.unparse(field.target)]["description"] = text
+        return schema
 
 
 def seconds(duration: str) -> int:
