@@ -1,4 +1,4 @@
-.PHONY: bench-check rules
+.PHONY: bench-check fuzz-check rules
 
 # InferenceX's configs/nvidia-master.yaml and configs/amd-master.yaml.
 MASTERS ?= $(wildcard ../shared/data/inferencex/*-master.yaml)
@@ -8,3 +8,6 @@ bench-check: .venv/dev.ok
 
 rules: .venv/dev.ok
 	$(BIN)/python -c 'from analysis.checks.catalogue import page; print(page())' > docs/rules.md
+
+fuzz-check: .venv/dev.ok
+	$(BIN)/pytest -m slow tests/checks

@@ -9,7 +9,7 @@ from sweeps.grid import Grid, Sweep
 from sweeps.layers import Key, Layer, Source, flatten
 from sweeps.library import AXES, Library
 from sweeps.members import Member, default_name, members
-from sweeps.merge import Tree, merge
+from sweeps.merge import Tree
 from sweeps.overrides import Override, parse
 from sweeps.spec.cell import Options
 from sweeps.validate import STRUCTURE, interpolate, typed
@@ -94,14 +94,12 @@ def _escaped(value: object) -> object:
 def _grid(files: list[Source], overrides: list[Override], library: Library, context: Tree) -> Grid:
     chosen = {group: file.child(group) for file in files for group in AXES if group in file.value}
     axes: dict[Key, Source] = {}
-    base = None
+    bases = [file.child("base") for file in files if file.value.get("base")]
+    for base in bases:
+        base.entries()
     for file in files:
         if file.value.get("axes"):
             axes |= rules.settings(file.child("axes"))
-        if file.value.get("base"):
-            own = file.child("base")
-            own.entries()
-            base = Source(merge(base.value, own.value), own.document, own.path) if base else own
     forced: list[Layer] = []
     forced_axes: set[Key] = set()
     replaced = {override.key[0] for override in overrides if len(override.key) == 1}
@@ -122,7 +120,7 @@ def _grid(files: list[Source], overrides: list[Override], library: Library, cont
     for key, source in axes.items():
         if key[0] in Options.model_fields:
             raise source.rejected("bad-value", "cannot be an axis", "Run the sweep once for each value.")
-    groups = {group: _members(group, chosen.get(group), files[-1], library, base) for group in AXES}
+    groups = {group: _members(group, chosen.get(group), files[-1], library, bases) for group in AXES}
     if "workload" in replaced:
         for entry in groups["parallelism"]:
             entry.workloads = None
@@ -139,9 +137,9 @@ def _grid(files: list[Source], overrides: list[Override], library: Library, cont
 
 
 def _members(
-    group: str, choice: Source | None, file: Source, library: Library, base: Source | None
+    group: str, choice: Source | None, file: Source, library: Library, bases: list[Source]
 ) -> list[Member]:
     if group == "parallelism":
-        return members(group, choice or Source({}, file.document), library, base)
+        return members(group, choice or Source({}, file.document), library, bases)
     # A missing group is reported by validation, together with the misspelt key that was meant for it.
     return members(group, choice, library) if choice else [Member(file)]

@@ -48,7 +48,7 @@ class Source:
         return [self.child(i) for i in range(len(self.value))] if isinstance(self.value, list) else [self]
 
     def rejected(self, rule: str, message: str, fix: str) -> Rejected:
-        name = ".".join(map(str, self.path)) or "the file"
+        name = ".".join(map(str, self.path[-4:])) or "the file"
         return Rejected(Finding(rule, "error", f"`{name}` {message}", fix, *self.place))
 
 

@@ -1,5 +1,6 @@
 """The members of a group: a name, a mapping, a name with changes, or a list of these."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,8 +27,8 @@ class Member:
     tag: str = ""  # tells it from another member of the same name
 
 
-def members(group: str, choice: Source, library: Library, base: Source | None = None) -> list[Member]:
-    found = [_member(group, source, library, base) for source in choice.members()]
+def members(group: str, choice: Source, library: Library, bases: Sequence[Source] = ()) -> list[Member]:
+    found = [_member(group, source, library, bases) for source in choice.members()]
     if not found:
         raise choice.rejected("empty-grid", "is an empty list, so the sweep has no points", "Add a member.")
     if group != "parallelism" and len(found) > 1:
@@ -55,7 +56,7 @@ def _layout_name(role: Tree) -> str:
     return workers + "_".join([f"tp{role.get('tp', 1)}", *sizes, *extras])
 
 
-def _member(group: str, source: Source, library: Library, base: Source | None) -> Member:
+def _member(group: str, source: Source, library: Library, bases: Sequence[Source]) -> Member:
     member, name, inline = Member(source), source, None
     if isinstance(source.value, dict):
         inline = source.drop("use")
@@ -70,9 +71,8 @@ def _member(group: str, source: Source, library: Library, base: Source | None) -
             parts.append((Source({"name": member.used}, name.document, name.path), member.files))
     if inline:
         parts.append((inline, member.inline))
-    if base:
-        absent = [role for role in ("prefill", "decode") if not any(role in part.value for part, _ in parts)]
-        parts.insert(0, (base.drop(*absent), member.files))
+    absent = [role for role in ("prefill", "decode") if not any(role in part.value for part, _ in parts)]
+    parts[:0] = [(base.drop(*absent), member.files) for base in bases]
     for part, layers in parts:
         member.when += rules.when(part)
         own = ENTRY_KEYS & part.value.keys() if group == "parallelism" else set()

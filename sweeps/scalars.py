@@ -7,6 +7,7 @@ import yaml
 from yaml.constructor import SafeConstructor
 
 TAG = "tag:yaml.org,2002:"
+MAX_DIGITS = 30
 _TEXT = TAG + "str"
 # OmegaConf reads these as numbers; PyYAML, as text.
 EXPONENT = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+")
@@ -20,10 +21,14 @@ class _Plain(SafeConstructor):
         if node.tag == _TEXT and type(node) is yaml.ScalarNode:
             return self.text(node)
         try:
-            return super().construct_object(node, deep)  # type: ignore[no-untyped-call]
+            value = super().construct_object(node, deep)  # type: ignore[no-untyped-call]
         except (ValueError, KeyError, IndexError):  # `!!int x`, or thousands of digits
             problem = f"this cannot be read as {node.tag.removeprefix(TAG)}"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+        else:
+            if type(value) is not int or abs(value) < 10**MAX_DIGITS:
+                return value
+            problem = f"a number of more than {MAX_DIGITS} digits is taken only as text, in quotes"
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 class _Hydra(_Plain):

@@ -77,8 +77,8 @@ def _idle_axes(sweep: Sweep, plan: Plan) -> list[str]:
 
     def alike(axis: str, one: int, other: int) -> bool:
         # A flag that is false and one that is null have different ids, but start the same server.
-        only_starts = axis.split(".")[-2:-1] in (["args"], ["env"]) or axis == "acceptance_length"
-        return ids[one] == ids[other] or (only_starts and launches[one] == launches[other])
+        only_starts = ".args." in axis or ".env." in axis
+        return ids[one] == ids[other] or (only_starts and _starts(launches[one]) == _starts(launches[other]))
 
     def is_idle(axis: str) -> bool:
         first: dict[object, int] = {}
@@ -94,3 +94,7 @@ def _idle_axes(sweep: Sweep, plan: Plan) -> list[str]:
         return compared
 
     return [axis for axis in axes if is_idle(axis)]
+
+
+def _starts(launch: Launch) -> object:
+    return [(step.argv, step.env, step.files) for step in launch.steps]

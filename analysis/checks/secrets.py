@@ -19,7 +19,7 @@ _ENDING = "(?:{})".format(
 )
 _HINTS = ("key", "secret", "passw", "token", "bearer")
 _NAME = re.compile(rf"(?:^|[-_]){_ENDING}$", re.IGNORECASE)
-_VARIABLE = re.compile(r"(?<!_PER)(?<!_EOS)(?<!_BOS)(?<!_PAD)_TOKEN$")
+_VARIABLE = re.compile(r"(?<!PER|EOS|BOS|PAD)_TOKEN$")
 _ASSIGNED = re.compile(rf"(?:{_ENDING}=|--[\w-]*{_ENDING} +|Bearer +)[\"']?([^\s\"']+)", re.IGNORECASE)
 _STAND_IN = re.compile(r"|empty|none|dummy|unused|true|false|[\d.]{1,7}|\\?\$.*|@\{.*", re.IGNORECASE)
 SHORTEST = 8  # a shorter value turns up in settings by chance

@@ -96,4 +96,4 @@ def _number(value: Any) -> float:
         number = float({"true": 1, "false": 0}.get(str(value).lower(), value))
     except (TypeError, ValueError, OverflowError):
         return math.nan
-    return int(number) if number.is_integer() else number
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number

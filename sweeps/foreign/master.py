@@ -101,6 +101,9 @@ def _layout(row: SingleNode | MultiNode, written: Source) -> Iterator[Layer]:
     yield Layer(("parallelism",), written.instead(None, {"args": extras, "mtp": steps}))
     if row.spec_decoding != "none":
         yield Layer(("workload", "chat_template"), written.instead("spec-decoding", True))
+    if isinstance(row, MultiNode) and not row.prefill.num_worker:
+        workers = written.child("prefill").child("num-worker")
+        raise workers.rejected("bad-size", "should be greater than 0", "Only `decode` may have no worker.")
     if isinstance(row, SingleNode):
         yield Layer(("parallelism",), written.instead(None, _role(row)))
     elif row.decode.num_worker == 0:  # aggregated

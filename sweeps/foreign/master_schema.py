@@ -11,9 +11,7 @@ Some = Annotated[list[T], Field(min_length=1)]
 
 
 class Dashed(Spec):
-    model_config = ConfigDict(
-        use_attribute_docstrings=False, alias_generator=lambda name: name.replace("_", "-")
-    )
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
 
 
 class Component(Dashed):

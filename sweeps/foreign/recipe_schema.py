@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from sweeps.spec.base import Args, Count, Line, Positive, Size, Spec, Word
 
@@ -11,7 +11,6 @@ Variables = dict[str, Word | None]
 
 
 class Part(Spec):
-    model_config = ConfigDict(use_attribute_docstrings=False)
     unread: ClassVar[str] = ""  # fields that are allowed, and that no rule reads
 
     def __init_subclass__(cls, **options: Any) -> None:

@@ -37,6 +37,8 @@ def translate(item: Item, known: Known, deploy: Deploy) -> tuple[Tree, list[str]
     kept = {"model", "hardware", "engine", "workload", "concurrency", "time", "timeouts", "own_node"}
     tree = cell.model_dump(include=kept, exclude_defaults=True)
     tree["hardware"] = {"gpus_per_node": 8} | tree["hardware"]
+    if not cell.engine.version:
+        lost.append(f"the engine's version, which `{cell.engine.image}` does not tell: set `engine.version`")
     workers = {worker.role: worker for worker in item.workers}
     roles = {name: _role(cell, name, workers.get(name)) for name in cell.roles}
     frontend = cell.parallelism.frontend.model_dump(exclude_defaults=True)
@@ -70,7 +72,7 @@ def _role(cell: Cell, name: str, worker: Worker | None) -> Tree:
 
 
 def _accepted(tree: Tree, deploy: Deploy, lost: list[str]) -> Launch | None:
-    """Takes out the flags that Sweep refuses, such as ports. Any other refusal is left for `check` to explain."""
+    """Takes out the flags that Sweep refuses, such as ports. `check` explains any other refusal."""
     while True:
         try:
             return deploy(Cell.model_validate(tree))

@@ -50,7 +50,7 @@ def sweep_file(cells: Sequence[Tree], comments: Sequence[str]) -> str:
     ]
     top["engine"] = top.get("engine", {}) | _hoist(roles, only=("args", "env"))
     base = {name: _hoist([x[name] for x in layouts if name in x], keep=("workers",)) for name in _PAIR}
-    # What stands beside the roles in `base` reaches both, so a mix of the two kinds of entry shares nothing there.
+    # In `base`, what stands beside the roles reaches both, so aggregated entries cannot share it with them.
     is_mixed = len({"decode" in layout for layout in layouts}) > 1
     beside = _hoist(layouts, keep=("name", *_PAIR), only=("frontend",) if is_mixed else ())
     base = beside | {name: shared for name, shared in base.items() if shared}
@@ -62,7 +62,7 @@ def sweep_file(cells: Sequence[Tree], comments: Sequence[str]) -> str:
 
 
 def _hoist(trees: list[Tree], keep: Sequence[str] = (), only: Sequence[str] = ()) -> Tree:
-    """Takes out of `trees` what they all hold, and returns it. Mappings inside them are copied, not changed."""
+    """Takes out of `trees` what they all hold, and returns it. Inner mappings are copied, not changed."""
     shared: Tree = {}
     for key in list(trees[0]) if trees else ():
         if key in keep or (only and key not in only) or not all(key in tree for tree in trees):
