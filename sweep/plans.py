@@ -3,11 +3,13 @@
 import shlex
 from pathlib import Path
 
+import msgspec
+
 from launchers.schedulers.slurm import script
 from launchers.supervisor.commands import Commands
 from launchers.tasks import task
 from sweep import output
-from sweeps.plan import Job, Plan, Point
+from sweeps.plan import MODEL, Job, ModelFiles, Plan, Point
 from sweeps.run import Attempt
 
 
@@ -86,6 +88,9 @@ def show_scripts(plan: Plan) -> None:
 
 def _script(plan: Plan, job: Job, points: list[Point]) -> str:
     own, attempt = task(plan, job, points, "@{name}"), Attempt(Path("/@{attempt}"))
+    if not points[0].simulated and MODEL.encode() in msgspec.json.encode(job.launch):
+        model = plan.cells[points[0].cell]["model"]["id"]
+        own.model = ModelFiles(weights=plan.options["cluster"]["models"].get(model, MODEL))
     on_slurm = plan.options["cluster"]["kind"] == "slurm"
     nodes = [f"@{{node:{index}}}" for index in range(job.launch.nodes)]
     commands = Commands(own, "@{attempt}", "@{job}" if on_slurm else None, nodes)

@@ -132,14 +132,19 @@ class Run:
             if not (path / "run.json").exists():
                 header = Header(format=FORMAT, sweep=sweep, token=secrets.token_hex(4), created=time.time())
                 write(path / "run.json", header)
-        return cls.open(path)
+        return run._known()
 
     @classmethod
     def open(cls, path: Path) -> "Run":
-        run = cls(path.resolve())
-        if run.header.format > FORMAT:
-            raise CannotStart(f"{path} has format {run.header.format}, from a later Sweep. Upgrade Sweep.")
+        run = cls(path.resolve())._known()
+        if not _names(path / "plans"):
+            raise CannotStart(f"{path} was stopped before it had a plan. Run the sweep with run_dir={path}.")
         return run
+
+    def _known(self) -> "Run":
+        if self.header.format > FORMAT:
+            raise CannotStart(f"{self.path} has the later format {self.header.format}. Upgrade Sweep.")
+        return self
 
     @cached_property
     def header(self) -> Header:
