@@ -1,4 +1,4 @@
-.PHONY: bench-damage bench-probes test-evals
+.PHONY: bench-damage bench-probes test-evals test-gpu
 
 bench-damage: .venv/dev.ok
 	command -v llama-server >/dev/null || tools/install-llama
@@ -13,4 +13,8 @@ test-evals: .venv/dev.ok
 	command -v llama-server >/dev/null || tools/install-llama
 	command -v lm_eval >/dev/null || $(BIN)/pip install --quiet --editable '.[evals]'
 	$(BIN)/python benchmarks/quality/make_gguf.py .tools/models/smollm2.gguf
-	$(BIN)/pytest -m slow tests/quality
+	$(BIN)/pytest -m slow tests/quality/test_real.py
+
+# Needs an NVIDIA GPU, and nvidia-ml-py and a CUDA build of PyTorch in the venv.
+test-gpu: .venv/dev.ok
+	$(BIN)/pytest -m slow -s tests/quality/test_gpu.py

@@ -74,8 +74,15 @@ def pinned(cell: Cell) -> bool:
 
 
 def twin(cell: Cell) -> str:
-    """The id of the same deployment without `acceptance_length`."""
-    return Identity(cell.model_copy(update={"acceptance_length": None}), simulated=False).deployment
+    """The id of the same deployment without `acceptance_length` or the variables that stand for it."""
+
+    def unpinned(tree: object) -> object:
+        if not isinstance(tree, dict):
+            return tree
+        pins = ("acceptance_length", *_PIN_VARIABLES)
+        return {key: unpinned(value) for key, value in tree.items() if key not in pins}
+
+    return Identity(Cell.model_validate(unpinned(cell.model_dump(exclude_unset=True))), False).deployment
 
 
 def interval(score: float, count: float) -> tuple[float, float]:

@@ -86,7 +86,6 @@ class Court:
         self._cells: dict[tuple[int, int], Cell] = {}
         self._outputs: dict[str, list[Output]] = {}
         self._frozen: dict[Path, list[Sample]] = {}
-        self._counterparts: dict[str, list[Point]] = {}
 
     @cached_property
     def deployments(self) -> dict[str, list[Status]]:
@@ -120,20 +119,28 @@ class Court:
             }
             chosen = counterparts(status.point, reference.match, (point for point, _ in stored.values()))
             return [stored[point.id][1] for point in chosen], False
-        key = repr((status.point.labels, reference.match))
-        if key not in self._counterparts:
-            planned = (other.point for other in self.snapshot.points.values())
-            self._counterparts[key] = counterparts(status.point, reference.match, planned)
-        others = [self.snapshot.points[point.id] for point in self._counterparts[key]]
-        return [self._sample(one) for one in others if one.result and one.result.state == "done"], unfinished(
-            others
-        )
+        exact = self._by_labels.get(frozenset((status.point.labels | reference.match).items()))
+        planned = exact or (other.point for other in self.snapshot.points.values())
+        others = [
+            self.snapshot.points[one.id] for one in counterparts(status.point, reference.match, planned)
+        ]
+        samples = [
+            Sample(name=_name(other.point), point=other.point, metrics=other.result.metrics)
+            for other in others
+            if other.result and other.result.state == "done"
+        ]
+        return samples, unfinished(others)
 
-    def _sample(self, status: Status) -> Sample:
-        assert status.result
-        point = status.point
-        name = f"point {point.id} ({point.labels['parallelism']} at concurrency {point.concurrency})"
-        return Sample(name=name, point=point, metrics=status.result.metrics, outputs=self.outputs(point))
+    @cached_property
+    def _by_labels(self) -> dict[frozenset[tuple[str, str]], list[Point]]:
+        found = defaultdict(list)
+        for status in self.snapshot.points.values():
+            found[frozenset(status.point.labels.items())].append(status.point)
+        return found
+
+
+def _name(point: Point) -> str:
+    return f"point {point.id} ({point.labels['parallelism']} at concurrency {point.concurrency})"
 
 
 def described(reference: Reference) -> str:

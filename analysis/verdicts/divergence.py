@@ -1,6 +1,7 @@
 """Compares two greedy answers to one prompt. Tokens are compared as text, so the engines may differ."""
 
 import re
+from functools import lru_cache
 from itertools import accumulate
 from math import exp, inf
 from os.path import commonprefix
@@ -44,6 +45,7 @@ def compare(ours: Output, theirs: Output, tolerance: float) -> Comparison:
     return Comparison(outcome, where, tuple(distances))
 
 
+@lru_cache(maxsize=1 << 16)
 def _plain(text: str) -> str:
     return "" if _SPECIAL.fullmatch(text) or _PART.fullmatch(text) else text
 

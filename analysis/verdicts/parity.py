@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from analysis.verdicts.court import Court, Ruling, cause, described, gravest, lacking
 from analysis.verdicts.divergence import compare
 from sweeps.evidence import RECORDED, Output, Sample
@@ -10,7 +12,8 @@ from sweeps.spec.quality import Reference
 from sweeps.state import Status
 
 DISTANCE_PER_TOLERANCE = 0.1
-FEWEST_TOKENS = 8
+# Evidence never changes, and following a run judges it again every few seconds.
+_RULINGS: dict[tuple[str, ...], Ruling] = {}
 
 
 def judge(court: Court, status: Status) -> Iterator[Ruling]:
@@ -23,13 +26,18 @@ def judge(court: Court, status: Status) -> Iterator[Ruling]:
 
 def _against(court: Court, status: Status, reference: Reference, tolerance: float) -> Ruling:
     """The reference's least loaded point is the standard, for its own other points too."""
-    outputs = court.outputs(status.point)
     samples, awaited = court.references(status, reference)
     for sample in samples:
         if sample.point is status.point:
             return Ruling("parity", "is the reference")
-        if outputs and {one.key for one in outputs} <= {one.key for one in sample.outputs}:
-            return _compared(outputs, sample, tolerance)
+        key = (court.snapshot.run.header.token, status.point.id, reference.model_dump_json(), sample.name)
+        if key not in _RULINGS:
+            inside = sample.point if not reference.run else None
+            ours, theirs = court.outputs(status.point), court.outputs(inside) if inside else sample.outputs
+            if not ours or not {one.key for one in ours} <= {one.key for one in theirs}:
+                continue
+            _RULINGS[key] = _compared(ours, replace(sample, outputs=theirs), tolerance)
+        return _RULINGS[key]
     return lacking("parity", f"the output of {described(reference)} for these prompts", awaited)
 
 
@@ -40,13 +48,13 @@ def _compared(outputs: list[Output], sample: Sample, tolerance: float) -> Ruling
         [f"On {output.prompt!r}, {one.where}" for output, one in found if one.outcome == outcome]
         for outcome in ("diverges", "differs", "near-tie")
     )
-    distances = [distance for _, one in found for distance in one.distances]
+    distances = [fmean(one.distances) for _, one in found if one.distances]
     distance = fmean(distances) if distances else 0
     figures = f"{len(found)} answers, {len(ties)} near-ties" + f", distance {distance:.3f}" * bool(distances)
     if diverging or len(differing) > len(found) / 2:
         wrong = diverging + differing
         evidence = f"{len(wrong)} of {len(found)} answers diverge from {sample.name}. {wrong[0]}"
-    elif len(distances) >= FEWEST_TOKENS and distance > DISTANCE_PER_TOLERANCE * tolerance:
+    elif distance > DISTANCE_PER_TOLERANCE * tolerance:
         evidence = f"its token probabilities lie {distance:.2f} from those of {sample.name} on average"
         evidence += f". {ties[0]}" if ties else ""
     elif differing:

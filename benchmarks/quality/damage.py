@@ -16,7 +16,7 @@ from make_gguf import MODEL, make
 
 HERE = Path(__file__).resolve().parent
 MODELS = HERE.parents[1] / ".tools" / "models"
-SERVER = ["llama-server", "--threads", "1", "--parallel", "6", "--ctx-size", "8192", "--cache-ram", "0"]
+SERVER = ["llama-server", "--threads", "1", "--parallel", "6", "--ctx-size", "8192", "--cache-ram", "512"]
 NOISE = 0.1
 WRONG_ROPE = (["--rope-freq-base", "10000"], ["--rope-freq-base", "1000000"], ["--rope-freq-scale", "0.5"])
 ABOVE = 2
@@ -38,7 +38,7 @@ def deployments(seeds):
 
 
 def sweep(seeds):
-    load = {"isl": 8, "osl": 8, "requests": "1x", "warmup": 0}
+    load = {"isl": 8, "osl": 4, "requests": "1x", "warmup": 0}
     chosen = [one for one in deployments(seeds) if one[2]]
     return {
         "cluster": "local",
@@ -54,15 +54,23 @@ def sweep(seeds):
             {"match": {"parallelism": name}, "set": {"engine.command": argv}} for name, argv, _ in chosen
         ],
         "reference": {"match": {"parallelism": "healthy"}},
-        "parity": {"count": 4, "max_tokens": 16},
+        "parity": {"count": 3, "max_tokens": 16},
     }
 
 
-def main(folder, seeds):
+def main(folder, seeds, jobs):
     shutil.rmtree(folder / "run", ignore_errors=True)
     (folder / "conf/sweep").mkdir(parents=True, exist_ok=True)
     (folder / "conf/sweep/damage.yaml").write_text(yaml.safe_dump(sweep(list(range(seeds)))))
-    argv = [sys.executable, "-m", "sweep", "+sweep=damage", "run_dir=run", "--json"]
+    argv = [
+        sys.executable,
+        "-m",
+        "sweep",
+        "+sweep=damage",
+        "run_dir=run",
+        f"cluster.max_jobs={jobs}",
+        "--json",
+    ]
     status = json.loads(subprocess.run(argv, cwd=folder, stdout=subprocess.PIPE).stdout)
     planned = json.loads((folder / "run/plans/1.json").read_text())["points"]
     kinds = {point["id"]: point["labels"]["parallelism"].partition(".")[0] for point in planned}
@@ -86,4 +94,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("runs/damage"))
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--jobs", type=int, default=2)
     sys.exit(main(**vars(parser.parse_args())))

@@ -9,7 +9,7 @@ from launchers.subject import Subject
 from sweeps.evidence import Output, Token
 from sweeps.identity import digest
 
-SHOWN = 300
+SHOWN = 120
 TIMEOUT = "timeout"
 
 

@@ -1,7 +1,7 @@
 """Records greedy output and top-k logprobs under the point's load."""
 
 from launchers.quality.asking import under_load
-from launchers.quality.prompts import BUILT_IN, messages, shuffled
+from launchers.quality.prompts import READING, messages, shuffled
 from launchers.quality.verdict import Verdict, could_not_run
 from launchers.subject import Subject
 from sweeps.evidence import RECORDED
@@ -10,7 +10,7 @@ from sweeps.spec.quality import Parity
 
 
 def record(subject: Subject, settings: Parity) -> Verdict:
-    prompts = shuffled(settings.prompts or BUILT_IN, subject.cell.workload.seed)[: settings.count]
+    prompts = shuffled(settings.prompts or READING, subject.cell.workload.seed)[: settings.count]
     fields = (
         {"logprobs": True, "top_logprobs": settings.top_k} if subject.cell.engine.dialect.logprobs else {}
     )

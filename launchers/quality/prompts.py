@@ -37,6 +37,36 @@ BUILT_IN = [
     )
 ]
 
+# A fault in positions or in the KV cache hardly shows after a short prompt, so these need a text to be read.
+_REPORT = (
+    "On Monday the ferry Alma left Northport at 7:15 with 142 passengers and a cargo of timber. Fog kept "
+    "her outside Gull Island for two hours, so Captain Ruiz had soup served on deck. On Tuesday the "
+    "engineer, Priya Nair, found a crack in the cooling pump and repaired it with a part from the harbour "
+    "workshop. On Wednesday a school class of 31 children came aboard to count seals near the old "
+    "lighthouse; they saw nineteen. A storm closed the route on Thursday, and the crew painted the "
+    "lifeboats orange. On Friday the ferry carried 268 passengers to the apple festival in Easton, her "
+    "busiest crossing of the year, and a violin was left behind in the cafe. Its owner, a retired teacher "
+    "named Tomas Berg, collected it on Saturday and played for the crew. On Sunday the company announced "
+    "that tickets will rise from 12 to 14 euros in March, to pay for a second boat and a longer pier."
+)
+READING = [
+    Prompt(text=f"Read this report.\n\n{_REPORT}\n\n{question}")
+    for question in (
+        "What happened on Monday?",
+        "Who is Priya Nair, and what did she do?",
+        "What did the children do?",
+        "How did the weather affect the ferry?",
+        "Tell the story of the violin.",
+        "Why will tickets cost more?",
+        "Summarize the week.",
+        "Which day was the busiest, and why?",
+        "What would you ask the captain?",
+        "Write a headline for this report.",
+        "List the numbers in the report.",
+        "What should the company do next?",
+    )
+]
+
 
 def shuffled(prompts: list[Prompt], seed: object) -> list[Prompt]:
     return random.Random(str(seed)).sample(prompts, len(prompts))

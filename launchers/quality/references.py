@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from launchers.quality.greedy import greedy
-from launchers.quality.prompts import BUILT_IN, messages
+from launchers.quality.prompts import READING, messages
 from sweeps.errors import CannotStart
 from sweeps.evidence import Output, Sample, counterparts, frozen_reference, pinned
 from sweeps.plan import Plan, Point
@@ -81,5 +81,5 @@ def _by_transformers(reference: Reference, cell: Cell, plan: Plan, run: Run) -> 
         model, revision = (
             (str(files.weights), None) if files and here else (cell.model.id, cell.model.revision)
         )
-    chats = [messages(prompt, run.path) for prompt in cell.parity.prompts or BUILT_IN]
+    chats = [messages(prompt, run.path) for prompt in cell.parity.prompts or READING]
     return Sample(name="Transformers", outputs=greedy(model, revision, chats, cell.parity))

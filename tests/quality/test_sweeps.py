@@ -3,6 +3,9 @@ import subprocess
 
 import pytest
 
+from analysis.verdicts import judged
+from sweeps.run import Run
+from sweeps.state import snapshot
 from tests.quality.runs import ENGINE, arguments, causes, points, write_sums
 
 
@@ -110,3 +113,16 @@ def test_timeouts_truncations_and_a_judge(local):
 def test_a_check_that_cannot_work_stops_the_sweep_before_any_job(local, settings, message):
     reply = local.sweep(*arguments(local, {"one": ""}, **settings), expect=2)
     assert message in reply.err and not (local.run_dir / "jobs").exists()
+
+
+def test_pinned_acceptance_takes_its_twins_verdict_or_stays_unchecked(local):
+    pin = "engine.env.SGLANG_SIMULATE_ACC_LEN"
+    settings = {"axes": {pin: [3, None]}, "exclude": [{"parallelism": "alone", pin: None}]}
+    local.sweep(
+        *arguments(local, {"twinned": "--fault=loop", "alone": "--fault=empty"}, **settings), expect=1
+    )
+    found = judged(snapshot(Run.open(local.run_dir))).points.values()
+    pinned = {one.point.labels["parallelism"]: one for one in found if one.point.labels[pin] == "3"}
+    assert pinned["twinned"].cause.name == "degenerate_output" and "twin" in pinned["twinned"].cause.evidence
+    assert pinned["alone"].state == "done"
+    assert pinned["alone"].result.checks["probes"] == "unchecked: acceptance is pinned"
