@@ -53,7 +53,7 @@ class Row:
 
     @property
     def outcome(self) -> str:
-        return f"{self.state}: {self.cause.name}" if self.cause else self.state
+        return ": ".join(dict.fromkeys([self.state, *([self.cause.name] if self.cause else [])]))
 
 
 def of_run(snapshot: Snapshot) -> list[Row]:

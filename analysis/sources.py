@@ -135,5 +135,8 @@ def _workload(measured: Measured) -> str:
     requests, *totals = map(measured.metrics.get, ("requests_ok", "input_tokens", "output_tokens"))
     if not requests or not all(totals):
         return UNKNOWN
+    lengths = [(total or 0) / requests for total in totals]
+    if all(length.is_integer() for length in lengths):
+        return "/".join(f"{length:.0f}" for length in lengths)
     # Mean lengths differ a little from one run to the next.
-    return "about " + "/".join(f"{float(f'{(total or 0) / requests:.1g}'):.0f}" for total in totals)
+    return "about " + "/".join(f"{float(f'{length:.1g}'):.0f}" for length in lengths)

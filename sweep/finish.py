@@ -62,7 +62,7 @@ def write_files(folder: Path, found: list[Source], references: list[Source]) -> 
 def show(snapshot: Snapshot) -> None:
     """The results table, the checks on it and where the time went."""
     show_rows(sources.of_snapshot(snapshot).rows)
-    output.say(hours.account(snapshot))
+    output.say(str(hours.account(snapshot)))
     if snapshot.finished and (reported := read(snapshot.run.path / "reported.json", Reported)):
         for line in reported.verdict:
             output.say(line)

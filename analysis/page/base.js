@@ -14,6 +14,8 @@ function value(p, metric) { return p.values[COLUMN.get(metric)] ?? null; }
 function level(p, axis) { return String((axis === "state" || axis === "concurrency" ? p[axis] : p.labels[axis]) ?? "-"); }
 function levels(points, axis) { return [...new Set(points.map((p) => level(p, axis)))]; }
 
+function outcome(p) { return [...new Set([p.state, DATA.causes[p.cause]?.[0] ?? p.state])].join(": "); }
+
 function groupBy(items, key) {
   const groups = new Map();
   for (const item of items) {

@@ -14,7 +14,7 @@ function showLatency(points) {
   const peak = (curve) => Math.max(...curve.map((p) => value(p, rate.metric)));
   const all = [...groupBy(panels.get(panel), (p) => p.curve).values()].sort((a, b) => peak(b) - peak(a));
   const curves = all.slice(0, MOST_CURVES).map((curve) => curve.sort((a, b) => a.concurrency - b.concurrency));
-  const titles = { ttft: "time to first token", tpot: "time per output token", e2e: "end to end" };
+  const titles = { ttft: "TTFT", tpot: "TPOT", e2e: "end to end" };
   const plots = Object.keys(titles).map(() => el("div", {}));
   const colour = colours();
   const simulated = curves.every(([p]) => is(p, "simulated")) ? " (simulated)" : "";
@@ -30,7 +30,7 @@ function showLatency(points) {
     }));
     const measured = [...new Set(curves.flat().map((p) => p.concurrency))];
     const log = { type: "log", tickvals: measured.length <= 12 ? measured : undefined };
-    draw(plots[n], traces, { height: 320, xaxis: axisOf("concurrency", log), yaxis: axisOf(`${title}, ${view.statistic} ms${simulated}`, { rangemode: "tozero" }) });
+    draw(plots[n], traces, { height: 320, xaxis: axisOf("concurrency", log), yaxis: axisOf(`${title} ${view.statistic}, ms${simulated}`, { rangemode: "tozero" }) });
   });
 }
 

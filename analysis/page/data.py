@@ -97,7 +97,9 @@ def _names(found: list[Source]) -> dict[Any, str]:
 
 def _about(found: list[Source], names: dict[Any, str]) -> list[str]:
     if len(found) > 1 or not (snapshot := found[0].snapshot):
-        return [f"{len(found)} sources" if len(found) > 4 else ", ".join(names[s.path] for s in found)]
+        runs = [names[source.path] for source in found if source.snapshot]
+        files = {row.source for source in found if not source.snapshot for row in source.rows}
+        return runs + ([f"result files of other tools: {len(files)}"] if files else [])
     plan = [*snapshot.plans.values()][-1]
     started = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(snapshot.run.header.created))
     about = [plan.options.get("description"), f"started {started}", f"on {plan.options['cluster']['name']}"]

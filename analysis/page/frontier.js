@@ -125,7 +125,7 @@ function hover(p, rate) {
     [p.concurrency && `concurrency ${p.concurrency}`, p.gpus && plural(p.gpus, "GPU"), ...p.marks].filter(Boolean).join(", "),
     `${figure(value(p, rate.metric))} ${rate.words}`,
     `${figure(value(p, PER_USER))} tokens/s per user`,
-    ...(p.cause === null ? [] : [`${p.state}: ${plain(DATA.causes[p.cause][0])}`]),
+    ...(p.cause === null ? [] : [plain(outcome(p))]),
   ].join("<br>");
 }
 

@@ -24,7 +24,10 @@ function openPoint(p) {
   };
   const plot = own.timeline.tpot_ms.some((ms) => ms !== null) && el("div", { id: "timeline" });
   const repeats = own.repeats.length > 1 ? [["output_tok_s of each repeat", own.repeats.map(figure).join(" / ")]] : [];
-  const metrics = DATA.metrics.filter((name) => value(p, name) !== null).map((name) => [name, figure(value(p, name))]);
+  const statistics = ["mean", "p50", "p90", "p99", "p99.9", "std"];
+  const latencies = ["ttft", "tpot", "itl", "e2e"].map((name) => [name, ...statistics.map((one) => figure(value(p, `${name}_${one}_ms`)))])
+    .filter(([, ...cells]) => cells.some((cell) => cell !== "-"));
+  const metrics = DATA.metrics.filter((name) => value(p, name) !== null && !/^(ttft|tpot|itl|e2e)_(mean|std|p[\d.]+)_ms$/.test(name)).map((name) => [name, figure(value(p, name))]);
   const drawer = byId("point");
   drawer.hidden = false;
   fill(drawer,
@@ -36,6 +39,7 @@ function openPoint(p) {
     part("Serve it", own.serve && el("code", {}, own.serve)),
     part("TPOT over time", plot),
     part("Checks", pairs(Object.entries(own.checks))),
+    part("Latency, ms", latencies.length > 0 && table(["", ...statistics], latencies, undefined, "figures")),
     part("Figures", pairs([...repeats, ...metrics])),
     part("Settings", pairs(flattened(details.trees[own.settings]))),
     part("Provenance", pairs(flattened(details.trees[own.provenance]))));

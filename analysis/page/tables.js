@@ -7,8 +7,8 @@ function showGrid(points) {
   const columns = [...new Set(points.map((p) => p.concurrency))].sort((a, b) => a - b);
   const wide = columns.length > MOST_COLUMNS;
   const cell = (p) => {
-    const words = p.state === "done" ? figure(value(p, rate.metric)) : p.state + (p.cause === null ? "" : `: ${DATA.causes[p.cause][0]}`);
-    const text = [wide && `${figure(p.concurrency)}:`, words, ...(p.state === "done" ? p.marks : []), p.warnings.length && "⚠"].filter(Boolean).join(" ");
+    const words = p.state === "done" ? figure(value(p, rate.metric)) : outcome(p);
+    const text = [wide && `${figure(p.concurrency)}:`, words, ...(p.state === "done" ? p.marks.map((mark) => mark.replace("simulated", "sim.")) : []), p.warnings.length && "⚠"].filter(Boolean).join(" ");
     return el("button", { className: `tag ${p.state} ${p.state === "done" ? p.marks.join(" ") : ""}`, onclick: () => openPoint(p) }, text);
   };
   const line = (curve) => tableRow([
@@ -26,7 +26,7 @@ function showCauses(points) {
   const line = (like) => {
     const [p, kind, n] = like[0];
     const [name, evidence, fix] = DATA.causes[n];
-    return tableRow([tag(`${kind}: ${name}`, kind), figure(like.length), `${nameOf(p)}, concurrency ${figure(p.concurrency)}: ${evidence}`, fix], () => openPoint(p));
+    return tableRow([tag(kind === name ? name : `${kind}: ${name}`, kind), figure(like.length), `${nameOf(p)}, concurrency ${figure(p.concurrency)}: ${evidence}`, fix], () => openPoint(p));
   };
   fill(byId("causes"), kinds.length ? table(["", "points", "the first", "fix"], kinds, line) : note("None."));
 }

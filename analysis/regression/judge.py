@@ -23,9 +23,9 @@ class Metric(NamedTuple):
 
 # The first that moved decides: in a closed loop, faster decoding can lengthen the queue for prefill.
 METRICS = {
-    "output_tok_s": Metric("throughput", 1, 0.03),
-    "tok_s_per_user": Metric("tokens/s per user", 1, 0.004),
-    "ttft_p50_ms": Metric("TTFT", -1, 0.004, least=10),
+    "output_tok_s": Metric("throughput", 1, 0.022),
+    "tok_s_per_user": Metric("tokens/s per user", 1, 0.002),
+    "ttft_p50_ms": Metric("TTFT", -1, 0.002, least=10),
 }
 
 

@@ -48,7 +48,7 @@ def rates(noises: list[float], histories: int, nights_each: int = 1) -> tuple[fl
 
 if __name__ == "__main__":
     cases = {"2% in every point": [0.02] * POINTS, "2% in 80 points, 6% in 20": [0.02] * 80 + [0.06] * 20}
-    found = {name: rates(noises, histories=1000, nights_each=2) for name, noises in cases.items()}
+    found = {name: rates(noises, histories=200, nights_each=10) for name, noises in cases.items()}
     for name, (alarms, caught) in found.items():
         print(f"noise of {name}: false alarms on {alarms:.1%} of nights; {caught:.1%} of drops caught")
     alarms, caught = found["2% in every point"]

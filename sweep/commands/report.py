@@ -53,7 +53,7 @@ def run(args: Namespace) -> int:
     else:
         finish.show_rows(rows)
         if alone:
-            output.say(hours.account(alone))
+            output.say(str(hours.account(alone)))
         output.say("Wrote " + ", ".join(map(str, files)))
     if args.json:
         output.emit({"files": [str(file) for file in files]})

@@ -60,4 +60,6 @@ def from_table(records: list[dict[str, str]]) -> Measured:
         name, _, unit = record["metric"].lower().partition("(")
         figures = {key: record.get(key) for key in _STATISTICS} | {"unit": unit.rstrip(")")}
         summary[re.sub(r"\W+", "_", name.strip())] = figures
+    if summary.keys().isdisjoint({"request_count", "error_request_count"}):
+        raise ValueError("the row `Request Count` is missing")
     return read(summary)

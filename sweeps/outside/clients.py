@@ -52,7 +52,9 @@ def read(record: dict[str, Any]) -> Measured:
         concurrency=count(record.get("max_concurrency"), "max_concurrency"),
         rate=None if rate == "trace" else number(rate, "request_rate"),
         model=_model(str(record.get("model_id") or "")),
-        engine=str(record.get("backend") or "") if sglang else "",  # vLLM's `backend` names only the API
+        engine=str(record.get("backend") or "").strip().lower()
+        if sglang
+        else "",  # vLLM's names only the API
         build=str(record.get("label") or record.get("tag") or ""),
         isl=count(lengths.get("random_input_len"), "random_input_len"),
         osl=count(lengths.get("random_output_len"), "random_output_len"),

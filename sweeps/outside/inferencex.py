@@ -65,4 +65,4 @@ def add_from_name(measured: Measured, path: Path) -> None:
 
 
 def split_layout(prefill: int, decode: int) -> str:
-    return f"{prefill}+{decode} GPUs" if prefill > 0 and decode else ""
+    return f"{prefill} prefill + {decode} decode GPUs" if prefill > 0 and decode else ""

@@ -91,6 +91,7 @@ def test_inferencex_divides_by_each_roles_gpus_and_reads_back(tmp_path, cli):
 def test_several_runs_get_their_own_files_and_a_common_one(tmp_path, cli):
     for name in "ab":
         made.run(tmp_path / name, made.plan(tmp_path))
+    assert "\n2.400 GPU-hours: loading 56%, warming 4%," in cli("report", "a").out
     cli("report", "a", "b")
     lines = [len((tmp_path / name / "results.csv").read_text().splitlines()) for name in ("a", "b", "report")]
     assert lines == [5, 5, 9]

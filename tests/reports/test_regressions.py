@@ -121,6 +121,6 @@ def test_the_real_regression_on_gb200(public, cli):
 
 def test_seeded_nights():
     """A short form of `make bench-nights`."""
-    alarms, caught = nights.rates([0.02] * nights.POINTS, histories=50, nights_each=4)
+    alarms, caught = nights.rates([0.02] * nights.POINTS, histories=30, nights_each=10)
     assert alarms <= 0.05
     assert caught >= 0.90
