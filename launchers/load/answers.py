@@ -10,7 +10,7 @@ from typing import Any
 
 from launchers.load.prompts.batch import batch
 from launchers.load.send import send
-from launchers.load.stream.pump import Request
+from launchers.load.stream.flight import Request
 from launchers.load.stream.reply import EMPTY
 from launchers.load.stream.spread import Seen
 from launchers.load.wire import Wire

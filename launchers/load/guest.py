@@ -51,7 +51,8 @@ class GuestTrial(Trial):
             found = counters.engine_metrics(before, counters.scrape(subject)) | measured.metrics
             cause = measured.cause or _objection(subject, order, found)
             repeats.append(found)
-            windows.append((began, ended))
+            # Its start-up would dilute the power that is read over the window.
+            windows.append((max(began, ended - found.get("duration_s", ended)), ended))
         shared = [name for name in repeats[0] if all(name in one for one in repeats)]
         return Result(
             state="invalid" if cause else "done",
@@ -60,11 +61,7 @@ class GuestTrial(Trial):
                 name: (sum if name in _TOTALS else median)([one[name] for one in repeats]) for name in shared
             },
             repeats=repeats,
-            # Its start-up would dilute the power that is read over these.
-            windows=[
-                (max(a, b - one.get("duration_s", b - a)), b)
-                for (a, b), one in zip(windows, repeats, strict=True)
-            ],
+            windows=windows,
             spent=dict(self._spent),
             warnings=self._warnings,
         )
@@ -99,6 +96,8 @@ def _call(subject: Subject, order: peers.Order) -> None:
         env.pop("HF_HUB_OFFLINE", None)  # offline, it refuses a tokenizer's folder
     with log.open("w") as file:
         print(shlex.join(argv), file=file, flush=True)
+        if key and subject.cell.client == "aiperf":  # it takes no key from the environment
+            argv += ["--api-key", key]
         try:
             process = psutil.Popen(argv, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
         except OSError as error:
@@ -128,7 +127,7 @@ def _counts_failures(order: peers.Order) -> bool:
 
 
 def _wait(subject: Subject, process: psutil.Popen, log: Path) -> int:
-    """Its tokens are out of sight, so a stall is judged by the engine's counters, or else by its own activity."""
+    """Its tokens are out of sight, so a stall is judged by the engine's counters, or else by its activity."""
     limit = subject.cell.timeouts.stall_s
     cpu, state, moved = 0.0, (0, [0.0]), time.monotonic()
     while True:

@@ -15,6 +15,7 @@ from sweeps.records import Cause, Failure
 
 PREFILL_PATIENCE = 10  # times `stall_s`, while the engine's metrics show it reading prompts
 REPORT_S = 1.0
+_with_usage: set[str] = set()  # URLs of servers that have counted tokens
 
 
 class Stall:
@@ -74,11 +75,16 @@ def send(
             progress(f"{seen.finished} of {len(requests)} requests")
         return enough(seen)
 
+    load = Load(address, requests, streams, due, keep, timeout_s, subject.target.url in _with_usage)
     try:
-        tally = drive(Load(address, requests, streams, due, keep, timeout_s), processes, watch)
+        tally = drive(load, processes, watch)
     except ClientError as error:
         fix = "Look at the client's node: its free memory, and `ulimit -Hn`."
         raise Failure(Cause(name="client_failed", evidence=str(error), fix=fix)) from None
+    if all(record.output_tokens for record in tally.records):
+        _with_usage.add(subject.target.url)
+    else:
+        _with_usage.discard(subject.target.url)
     if key := api_key(subject):  # some servers quote it back
         for record in tally.records:
             record.error = record.error and record.error.replace(key, "***")

@@ -13,7 +13,7 @@ import numpy as np
 from launchers.load.prompts import file
 from launchers.load.prompts.corpus import Corpus, escaped
 from launchers.load.prompts.images import Pictures
-from launchers.load.stream.pump import Request
+from launchers.load.stream.flight import Request
 from launchers.load.tokens import Messages, Tokens, bad_workload
 from launchers.load.wire import Wire
 from launchers.subject import Subject
@@ -67,13 +67,13 @@ class RandomBatch(Batch):
     before: bytes  # the template's start and the shared prefix
     after: bytes
     fixed: int | None  # their tokens; None if only the server knows its template
-    opening: bool
+    openers: list[bytes]  # none after a shared prefix
     inputs: list[int]
     places: list[float]
 
     def _line(self, index: int, own: Random) -> Line:
         count = self.inputs[index]
-        text = self.corpus.text(count, self.places[index], own, self.opening)
+        text = self.corpus.text(count, self.places[index], own, self.openers)
         tokens = None if self.fixed is None else self.fixed + count
         return Line(self.chat, self.before + text + self.after, tokens, None)
 
@@ -116,20 +116,26 @@ def batch(subject: Subject, count: int, purpose: str, timed: bool = True, brief:
     templated = workload.chat_template and (tokens.has_template or not subject.point.simulated)
     content, counted = _shape(tokens, _MARK + "TEXT", chat, templated, bool(images))
     before, after = content.split(f"{_MARK}TEXT".encode())
-    fixed = None
-    if counted is not None:
-        word = corpus.text(1, 0, Random(0)).decode()
-        fixed = tokens.count(counted.replace(f"{_MARK}TEXT", word), special=not chat) - 1
+    head, _, tail = (counted or "").partition(f"{_MARK}TEXT")
+    openers, fixed = corpus.openers(tokens, head, tail, special=not chat)
     shared = 0 if brief else workload.shared_prefix
-    room = isl - shared - (fixed or 0)
+    room = isl - shared - fixed
     if room < 1:
         evidence = f"isl is {isl}, and the chat template and shared prefix alone take {isl - room} tokens"
         raise bad_workload(evidence, "Raise `workload.isl`.")
-    before += corpus.text(shared, places.random(), Random(subject.salt))
-    fixed = None if fixed is None else fixed + shared
+    before += corpus.text(shared, places.random(), Random(subject.salt), openers)
+    known = None if counted is None else fixed + shared
     own = lengths(inputs, min(room, 16) if brief else room)
     return RandomBatch(
-        *common, corpus, chat, before, after, fixed, not shared, own, places.random(count).tolist()
+        *common,
+        corpus,
+        chat,
+        before,
+        after,
+        known,
+        [] if shared else openers,
+        own,
+        places.random(count).tolist(),
     )
 
 

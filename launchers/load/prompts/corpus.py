@@ -31,7 +31,6 @@ class Corpus:
         pieces = [pair[len(pair) // 2 :] for pair in pairs]
         words = _words(tokens, pieces)
         self._words = [word.encode() for word in words]
-        self._openers = [word.encode() for word in _openers(tokens, words)]
         segments = _segments(pieces, words)
         lead = words[0].strip()
         base = tokens.count(lead)
@@ -41,7 +40,17 @@ class Corpus:
         self._offsets = [0, *accumulate(map(len, parts))]
         self._counts = [0, *accumulate(counts)]
 
-    def text(self, count: int, place: float, own: Random, opening: bool = True) -> bytes:
+    def openers(self, tokens: Tokens, before: str, after: str, special: bool) -> tuple[list[bytes], int]:
+        """Words that are one token between these texts, and the tokens of those.
+
+        They have no leading space, since chat templates trim it.
+        """
+        bare = [word.strip() for word in self._words[:256]]
+        counts = tokens.counts([before + word.decode() + after for word in bare], special)
+        least = min(counts)
+        return [word for word, count in zip(bare, counts, strict=True) if count == least], least - 1
+
+    def text(self, count: int, place: float, own: Random, openers: list[bytes]) -> bytes:
         """JSON-escaped. `place`, from 0 to 1, picks the passage; `own` picks the words before it."""
         parts, left = [], count - OWN_WORDS
         first = int(place * (len(self._counts) - 1))
@@ -53,8 +62,8 @@ class Corpus:
                 break
             first = 0
         words = own.choices(self._words, k=left + OWN_WORDS)
-        if opening and words:
-            words[0] = own.choice(self._openers)
+        if openers and words:
+            words[0] = own.choice(openers)
         return b"".join(words + parts)
 
 
@@ -73,12 +82,6 @@ def _words(tokens: Tokens, pieces: list[str]) -> list[str]:
         f"the tokenizer in {tokens.folder} has too few plain words for random prompts",
         "Give your own prompts in `workload.prompts`.",
     )
-
-
-def _openers(tokens: Tokens, words: list[str]) -> list[str]:
-    """One token at the very start, without the space that chat templates trim."""
-    bare = [word.strip() for word in words]
-    return [word for word, count in zip(bare, tokens.counts(bare), strict=True) if count == 1] or words
 
 
 def _segments(pieces: list[str], words: list[str]) -> list[str]:

@@ -51,7 +51,7 @@ def read(path: Path) -> Iterator[Prompt]:
                 if line.strip():
                     found += 1
                     yield _prompt(json.loads(line))
-    except UnicodeError:
+    except UnicodeDecodeError:
         raise CannotStart(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:
         raise CannotStart(f"{path}:{number}: this is not one line of JSON ({error.msg}). {_FORMS}") from None

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import httptools
 
+from launchers.load.stream.pattern import Pattern
 from launchers.load.stream.reply import Reply, excerpt
 
 SO_TIMESTAMPNS = 35  # the socket module lacks the name
@@ -21,6 +22,8 @@ TIMESPEC = struct.Struct("qq")
 READ_BYTES = 2**16
 _STAMP_SPACE = socket.CMSG_SPACE(TIMESPEC.size)
 _REFUSAL_BYTES = 4096
+_PATTERN_TRIES = 4  # in a row; some servers number their events
+_NOTHING = memoryview(b"")
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,6 @@ class Connection:
     """Its methods raise OSError or httptools.HttpParserError. The `on_` methods are httptools' callbacks."""
 
     reply: Reply
-    _parser: httptools.HttpResponseParser
 
     def __init__(self, address: Address, context: ssl.SSLContext | None) -> None:
         self.socket = socket.socket(address.family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
@@ -57,9 +59,11 @@ class Connection:
         self._framed = self._closed = False
         self.stamped = True  # by the kernel
         self._request = b""
-        self._unsent = memoryview(b"")
+        self._unsent = _NOTHING
         self._refusal = bytearray()
-        self.served = self.status = 0
+        self.served = self.status = self._tries = 0
+        self._pattern: Pattern | None = None
+        self._parser = httptools.HttpResponseParser(self)
 
     @property
     def wants_to_write(self) -> bool:
@@ -67,10 +71,8 @@ class Connection:
 
     def begin(self, request: bytes, reply: Reply) -> None:
         self.reply, self._request, self.status = reply, request, 0
+        self._pattern, self._tries = None, 0 if reply.keep else _PATTERN_TRIES
         self.busy, self.heard, self.ended, self.reusable, self._framed = True, False, False, False, False
-        self._refusal.clear()
-        self.on_body = self._on_body
-        self._parser = httptools.HttpResponseParser(self)
 
     def write(self) -> None:
         """Goes on with connecting, the TLS handshake and the request, as far as the socket allows."""
@@ -91,8 +93,10 @@ class Connection:
         elif self._request:
             self._unsent, self._request = memoryview(self._request), b""
         if self._unsent:
-            with suppress(BlockingIOError):
-                self._unsent = self._unsent[self.socket.send(self._unsent) :] or memoryview(b"")
+            try:
+                self._unsent = self._unsent[self.socket.send(self._unsent) :] or _NOTHING
+            except BlockingIOError:
+                return
 
     def read(self) -> None:
         try:
@@ -106,12 +110,16 @@ class Connection:
         if not data or not self.busy:
             self._end_of_file()
             return
-        self.heard = True
+        reply = self.reply
         if ancillary:
-            self.reply.stamp = ancillary[0][2]
+            reply.stamp = ancillary[0][2]
         else:
-            self.reply.stamp, self.stamped = TIMESPEC.pack(*divmod(time.time_ns(), 10**9)), False
-        self._parser.feed_data(data)
+            reply.stamp, self.stamped = TIMESPEC.pack(*divmod(time.time_ns(), 10**9)), False
+        if self._pattern and (count := self._pattern.count(data)):
+            reply.stamps += reply.stamp * count
+            self._tries = _PATTERN_TRIES
+        else:
+            self._parse(data, reply)
         if self._closed or not self._framed:
             self._end_unframed()
 
@@ -128,7 +136,20 @@ class Connection:
         self.reply.close()
         self.busy = self.ended = False
         self.served += 1
-        del self._parser, self.on_body, self.reply  # they form a cycle, and the collector is off
+        del self.reply
+
+    def close(self) -> None:
+        self.socket.close()
+        del self._parser  # the two form a cycle, and the collector is off
+
+    def _parse(self, data: bytes, reply: Reply) -> None:
+        self.heard, self._pattern, before = True, None, len(reply.stamps)
+        self._parser.feed_data(data)
+        if self._tries and self._framed and len(reply.stamps) > before and reply.plain:
+            # The last of the read's chunks, if that holds a whole event.
+            cut = data.rfind(b"\r\n", 0, max(0, data.rfind(b"\r\ndata: ")))
+            self._pattern = Pattern.of(data[cut + 2 :] if cut >= 0 else data)
+            self._tries -= 1
 
     def _decrypt(self, tls: ssl.SSLObject, data: bytes) -> bytes:
         self._in.write(data)
@@ -160,7 +181,7 @@ class Connection:
     def on_headers_complete(self) -> None:
         self.status = self._parser.get_status_code()
 
-    def _on_body(self, piece: bytes) -> None:
+    def on_body(self, piece: bytes) -> None:
         if self.status == 200:
             self.reply.feed(piece)
         elif len(self._refusal) < _REFUSAL_BYTES:

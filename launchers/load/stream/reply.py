@@ -68,6 +68,11 @@ class Reply:
         self._announced = False  # `event: error`
         self._clean = True  # none of the three buffers and flags above matters to the next piece
 
+    @property
+    def plain(self) -> bool:
+        """It is between events, and they have brought nothing but tokens."""
+        return self._clean and not (self.usage or self.finish_reason or self.done or self.error)
+
     def feed(self, piece: bytes) -> None:
         # Nearly every piece is one whole event.
         if (
@@ -81,6 +86,9 @@ class Reply:
                 return
             except ValueError:
                 pass
+        if self._clean and piece == b"data: [DONE]\n\n":
+            self.done = True
+            return
         *lines, rest = piece.split(b"\n")
         if lines and self._line:
             lines[0] = bytes(self._line) + lines[0]

@@ -116,7 +116,7 @@ def _work(load: Load, share: int, shares: int, gauge: Gauge, pipe: Pipe) -> None
         try:
             try:
                 with closing(Pump(load, indices, streams, gauge)) as pump:
-                    pump.connect()
+                    pump.prepare()
                     pipe.send(None)
                     answer = pump.run(pipe.recv())
             except OSError as error:

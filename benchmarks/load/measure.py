@@ -1,0 +1,19 @@
+"""Measures one point as a job's client process does, and prints the result. Settings come as JSON."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from launchers import load
+from tests.load.subjects import make_subject
+
+if __name__ == "__main__":
+    url, tokenizer, settings = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as folder:
+        subject = make_subject(url, Path(tokenizer), Path(folder), **json.loads(settings))
+        load.prepare(subject)
+        load.greet(subject)
+        print(msgspec.json.encode(load.measure(subject)).decode())
