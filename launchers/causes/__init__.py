@@ -10,7 +10,7 @@ from launchers.causes.catalogue import LONGEST_LINE, RANKS, Rank, catalogue, nam
 from launchers.causes.logs import Line, last_lines, parse, search
 from sweeps.records import Cause
 
-__all__ = ["classify", "classify_text", "from_slurm_state", "named"]
+__all__ = ["classify", "classify_text", "from_slurm_state", "named", "tail"]
 
 LAST_LINES = 20
 MOST_BYTES = 256 * 2**20  # over all of a job's logs
@@ -34,7 +34,8 @@ def classify(logs: dict[str, Path], died: str | None, ready_at: float | None) ->
             found.append(("last_words", line, died, cause))
     if found:
         _, line, step, cause = min(found, key=lambda one: (RANKS.index(one[0]), one[1].at or math.inf))
-        return replace(cause, node=line.node, step=step, tail=_texts(last_lines(logs[step], LAST_LINES)))
+        node = cause.node if cause.name == "node_failed" else line.node  # a dead node logs nothing
+        return replace(cause, node=node, step=step, tail=tail(logs[step]))
     return _unexplained(died, last, ready_at) if died else None
 
 
@@ -58,6 +59,10 @@ def from_slurm_state(state: str) -> Cause | None:
         ):
             return named(name, f"Slurm gives the job's state as {state.strip()}")
     return None
+
+
+def tail(log: Path) -> list[str]:
+    return _texts(last_lines(log, LAST_LINES)) if log.is_file() else []
 
 
 def _counts(line: Line, ready_at: float | None) -> bool:

@@ -1,5 +1,6 @@
 """The causes and their patterns, as causes.yaml gives them."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, get_args
@@ -12,6 +13,7 @@ from sweeps.records import Cause, Retry
 Rank = Literal["cause", "last_words", "suspect", "symptom", "reply"]
 RANKS: tuple[Rank, ...] = get_args(Rank)
 LONGEST_LINE = 500
+_FAILED_NODE = re.compile(r"Node failure on ([\w.-]+)$")
 
 
 class Pattern(Struct, forbid_unknown_fields=True):
@@ -71,7 +73,8 @@ def recognise(line: str, rank: Rank, around: str = "", serving: bool = False) ->
     for name, pattern in catalogue().patterns(rank):
         if pattern.matches(line, around, serving):
             own = {key: value for key in ("fix", "retry") if (value := getattr(pattern, key))}
-            return named(name, _excerpt(line, pattern), **own)
+            failed = _FAILED_NODE.search(line)
+            return named(name, _excerpt(line, pattern), node=failed and failed[1], **own)
     return None
 
 

@@ -291,7 +291,7 @@ causes:
     means: The job reached its time limit. It goes on in a new job as long as each one finishes a point.
     retry: same
     fix: Raise `time`, so that the engine can start and one point can finish.
-    states: [TIMEOUT, DEADLINE]
+    states: [TIMEOUT]
     patterns:
       - any: [DUE TO TIME LIMIT]
   preempted:
@@ -340,6 +340,7 @@ causes:
     means: The run's `deadline` passed first.
     retry: never
     fix: "`sweep resume` runs it."
+    states: [DEADLINE]
   held:
     means: The trial job or the first jobs failed, so this one was not started.
     retry: never

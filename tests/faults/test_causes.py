@@ -117,7 +117,8 @@ def test_a_fatal_line_is_named_among_look_alikes(write, row):
     after = [(3, "srun: error: gb02: task 0: Exited with exit code 1")]
     cause = classify(write(frontend=noise, worker=[*noise, (2, line), *after]), "worker", None)
     assert (f"{cause.name} {cause.retry}", cause.evidence) == (expected, line)
-    assert (cause.node, cause.step, cause.tail[-1]) == ("gb02", "worker", after[0][1])
+    assert (cause.step, cause.tail[-1]) == ("worker", after[0][1])
+    assert cause.node == (None if cause.name == "node_failed" else "gb02")
     assert cause.fix
 
 
@@ -135,6 +136,10 @@ def test_a_cause_beats_an_earlier_symptom_and_a_later_cause(write):
     )
     cause = classify(found, "first", None)
     assert (cause.name, cause.step, cause.node) == ("out_of_memory", "third", "gb03")
+
+
+def test_a_failed_node_is_not_the_one_that_reports_it(write):
+    assert classify(write(worker=[(1, "srun: error: Node failure on gb09")]), "worker", None).node == "gb09"
 
 
 def test_what_an_engine_survived_does_not_explain_its_death(write):
@@ -223,3 +228,9 @@ def test_every_cause_that_the_source_names_is_in_the_catalogue():
     )
     used = {name for text in sources for name in re.findall(r'\bnamed\(\s*"(\w+)",', text)}
     assert used <= set(catalogue().causes)
+
+
+def test_the_manual_lists_every_cause():
+    manual = (ROOT / "docs" / "failures.md").read_text().splitlines()
+    rows = [f"| `{name}` | {kind.means} | {kind.retry} |" for name, kind in catalogue().causes.items()]
+    assert [row for row in rows if row not in manual] == []

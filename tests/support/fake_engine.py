@@ -1,6 +1,7 @@
 """An OpenAI-compatible server that fails on demand. A token is a word, as in model.py. See --help.
 
-SIGUSR1 freezes it: /health still answers and its log still grows, but no token comes.
+SIGUSR1 freezes it: /health still answers and its log still grows, but no token comes. SIGUSR2 slows it
+to one token a second.
 """
 
 import argparse
@@ -191,6 +192,7 @@ if __name__ == "__main__":
     args, frozen, lock, count = options(), threading.Event(), threading.Lock(), {"seen": 0, "open": 0}
     prefill = threading.Lock()
     signal.signal(signal.SIGUSR1, lambda *_: frozen.set())
+    signal.signal(signal.SIGUSR2, lambda *_: setattr(args, "tpot_s", 1))
     if args.ignore_term:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if args.daemon and os.fork() == 0:

@@ -1,5 +1,6 @@
 """Sweeps whose points the fake engine's journal can tell apart, and ways to look at their runs."""
 
+import shutil
 from collections import Counter
 
 from sweeps.run import Run
@@ -53,3 +54,15 @@ def await_report(workspace):
     """Waits as a user who has gone to bed: it runs no command."""
     wait_for((workspace.run_dir / "report.html").exists, "the report", timeout=300, every=0.3)
     workspace.assert_nothing_left()
+
+
+def kill_the_submitter(workspace, call, queued):
+    """Whoever makes the nth call of sbatch gets SIGKILL, before or after the job is queued."""
+    sbatch, calls = f'{shutil.which("sbatch")} "$@"', workspace.path / "calls"
+    lines = [
+        f'case "$1" in --*) exec {sbatch};; esac',
+        f"echo >> {calls}; [ $(wc -l < {calls}) = {call} ] || exec {sbatch}",
+        sbatch if queued else "",
+        "kill -9 $PPID",
+    ]
+    workspace.program("sbatch", "\n".join(lines))
