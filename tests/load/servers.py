@@ -56,6 +56,8 @@ class Handler(BaseHTTPRequestHandler):
         server.paths.append(self.path)
         if not raw:
             return self.whole(200, b"")
+        if not self.path.endswith("completions"):
+            return self.whole(404, b"")
         server.bodies.append(body := json.loads(raw))
         server.seen.append((self.client_address, self.headers, time.monotonic()))
         try:
