@@ -123,6 +123,11 @@ PARSERS: dict[str, Callable[[list[str]], None]] = {
 def rejects(program: str, argv: list[str]) -> bool:
     try:
         PARSERS[program](argv)
+    except ModuleNotFoundError as error:  # releases differ in the libraries that they import on the way
+        if (library := str(error.name).partition(".")[0]) in ABSENT or library in sys.modules:
+            raise
+        ABSENT.add(library)
+        return rejects(program, argv)
     except (SystemExit, ValueError) as error:
         print(error, file=sys.stderr)
         return True

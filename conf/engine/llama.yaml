@@ -5,6 +5,7 @@ args:
   model: ???
   parallel: 4
   ctx-size: 8192
+  cache-ram: 0   # with cache_prompt below, no prefix cache
   metrics: true
 dialect:
   body: {cache_prompt: false}

@@ -39,7 +39,7 @@ def deploy(cell: Cell, site: Cluster) -> Launch:
             stack.describe(slot, config, env)
         _start(stack, slot, config, options, env)
     versions.record(stack, "tensorrt_llm", "TRT_LLM_GIT_COMMIT")
-    return stack.complete(_router if "prefill" in cell.roles else None)
+    return stack.complete(_router if "prefill" in cell.roles else None, _under_srun(stack))
 
 
 def _settings(stack: Stack, name: str) -> tuple[dict[str, Any], list[str]]:
@@ -138,7 +138,7 @@ def _router(stack: Stack, port: str) -> Router:
     limits = ["-t", str(round(stack.cell.timeouts.ready_s)), "-r", str(DAY_S)]
     argv = ["trtllm-serve", "disaggregated", "-c", f"{FILES}/{file}", *limits]
     # The port is a placeholder here, which the dumper would quote as text.
-    return Router(argv, files={file: f"port: {port}\n{_yaml(config)}"}, mpi=_under_srun(stack))
+    return Router(argv, files={file: f"port: {port}\n{_yaml(config)}"})
 
 
 def _yaml(config: dict[str, Any]) -> str:

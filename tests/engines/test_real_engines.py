@@ -34,7 +34,7 @@ def test_llama_server(local):
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
 def test_a_real_router_spreads_a_sweep_over_its_workers(local, engine):
     path = ":".join(installed(package, "--no-deps", package) for package in ROUTERS.values())
-    path += ":" + installed("setproctitle", "setproctitle")
+    path += ":" + installed("router-libraries", "setproctitle", "orjson")
     python = f"exec env PYTHONPATH={path} {sys.executable}"
     local.program("python3", f'{python} "$@"')
     local.program("vllm-router", f'{python} -m vllm_router.launch_router "$@"')

@@ -43,7 +43,7 @@ class Arguments:
                 raise self.refused(
                     name, "bad-value", "is not the name of a flag", "Write it as `flag: value`."
                 )
-            if name in vocabulary.reserved and value is not None:
+            if name in vocabulary.reserved and self.flags.pop(name) is not None:
                 raise self.refused(name, "contradiction", "is set by Sweep for each worker", "Remove it.")
 
     def agree(self, planned: Mapping[str, Any]) -> None:

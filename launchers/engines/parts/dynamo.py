@@ -56,7 +56,7 @@ def network(draft: Draft, node: int) -> dict[str, str]:
 
 
 def frontends(
-    draft: Draft, argv: list[str], env: Mapping[str, str], registrations: Mapping[str, int]
+    draft: Draft, argv: list[str], env: Mapping[str, str], registrations: Mapping[str, int], mpi: bool = False
 ) -> list[str]:
     """Adds the frontends, and returns their `HOST:PORT`s.
 
@@ -75,6 +75,7 @@ def frontends(
                 nodes=[node],
                 argv=[*argv, *words(draft.frontend_flags({}, {"http-host": draft.bind, "http-port": port}))],
                 env=present({**env, **network(draft, node), **frontend.env}),
+                mpi=mpi,
                 image=draft.cell.engine.image,
                 setup=draft.setup,
                 stage=ROUTERS,

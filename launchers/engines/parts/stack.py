@@ -29,7 +29,6 @@ class Router(NamedTuple):
     ready: str = "/health"
     test: str | None = None
     files: dict[str, str] = {}
-    mpi: bool = False
 
 
 class Shares(NamedTuple):
@@ -103,13 +102,16 @@ class Stack(Draft):
         port = self.port()
         return f"http://{host(node)}:{port}", self.joins(node) | {"DYN_SYSTEM_PORT": port}
 
-    def complete(self, router: Callable[["Stack", str], Router] | None) -> Launch:
-        """Adds what stands in front. `router` is given its port; without one, nginx takes turns."""
+    def complete(self, router: Callable[["Stack", str], Router] | None, mpi: bool = False) -> Launch:
+        """Adds what stands in front. `router` is given its port; without one, nginx takes turns.
+
+        With `mpi`, frontends and routers are MPI tasks, as TensorRT-LLM's published launchers make them.
+        """
         if self.dynamo:
             argv = ["python3", "-m", "dynamo.frontend"]
-            addresses = dynamo.frontends(self, argv, self._discovery, self._registrations)
+            addresses = dynamo.frontends(self, argv, self._discovery, self._registrations, mpi)
         elif self.routed and router:
-            addresses = [self._route(router, *numbered) for numbered in enumerate(self.frontend_nodes())]
+            addresses = [self._route(router, mpi, *numbered) for numbered in enumerate(self.frontend_nodes())]
         else:
             refuse_unused(self.cell, ["parallelism.frontend"], "here, since nginx stands before the workers")
             addresses = [server.address for server in self.servers]
@@ -126,9 +128,9 @@ class Stack(Draft):
         own = {"host": self.bind, "port": port, "prometheus-host": self.bind, "prometheus-port": self.port()}
         return self.frontend_flags(defaults, own | dict(workers))
 
-    def _route(self, router: Callable[["Stack", str], Router], index: int, node: int) -> str:
+    def _route(self, router: Callable[["Stack", str], Router], mpi: bool, index: int, node: int) -> str:
         port, engine = self.port(), self.cell.engine
-        argv, path, test, files, mpi = router(self, port)
+        argv, path, test, files = router(self, port)
         address = f"{host(node)}:{port}"
         self.steps.append(
             Step(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from sweeps.merge import flag_name
@@ -22,9 +23,10 @@ def words(flags: Mapping[str, Any], verbatim: bool = False) -> list[str]:
     return argv
 
 
-def spelled(name: object) -> str:
+@lru_cache(maxsize=4096)
+def spelled(name: str) -> str:
     """With dashes, up to the dot of vLLM's `--compilation-config.cudagraph_mode`."""
-    flag, dot, field = str(name).partition(".")
+    flag, dot, field = name.partition(".")
     return flag_name(flag) + dot + field
 
 
@@ -33,4 +35,6 @@ def _is_several(value: object) -> bool:
 
 
 def _word(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    if isinstance(value, str) or type(value) is int:
+        return str(value)
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
