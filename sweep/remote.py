@@ -15,10 +15,8 @@ def forward(name: str, args: Namespace, argv: list[str]) -> int | None:
 
         return over_ssh.of_a_site(name, args, argv)
     if name in _OF_A_RUN or name in _READERS:
-        paths = [
-            path for value in vars(args).values() for path in _listed(value) if isinstance(path, Path | str)
-        ]
-        if runs := [Path(path) for path in paths if _may_be_remote(Path(path))]:
+        given = [one for value in vars(args).values() for one in _listed(value)]
+        if runs := [path for path in given if isinstance(path, Path) and _may_be_remote(path)]:
             from sweep import over_ssh
 
             return (over_ssh.of_a_run if name in _OF_A_RUN else over_ssh.for_reading)(name, args, argv, runs)

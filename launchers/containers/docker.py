@@ -22,8 +22,10 @@ _MPI = """\
 flags+=(--user "$(id -u):$(id -g)" --env "USER=$(id -un)" --env HOME=/tmp --env PMIX_MCA_gds=hash)
 [ -n "$PMIX_SERVER_TMPDIR" ] && flags+=(--volume "$PMIX_SERVER_TMPDIR:$PMIX_SERVER_TMPDIR")
 """
-# An image that was built here cannot be pulled, and runs as it is.
-_PULL = 'docker pull --quiet "$0" >/dev/null 2>&1\n'
+# An image that was built here has no registry's digest, and runs as it is.
+_PULL = """\
+docker image inspect --format '{{.RepoDigests}}' "$0" 2>/dev/null | grep -q @ && docker pull "$0" &>/dev/null
+"""
 # However the client dies, the daemon closes the container's input. The step then ends, and --rm removes it.
 _INSIDE = """\
 exec 3<&0

@@ -25,7 +25,7 @@ import io, json, os, sys, tarfile
 known = json.load(sys.stdin)
 with tarfile.open(fileobj=sys.stdout.buffer, mode="w|gz") as tar:
     for folder, folders, names in os.walk("."):
-        folders[:] = sorted((name for name in folders if name[0] != "."), reverse=True)
+        folders[:] = sorted(name for name in folders if name[0] != ".")  # outcomes before results
         for name in (os.path.join(folder, name)[2:] for name in names if name[0] != "."):
             try:
                 stat = os.stat(name)

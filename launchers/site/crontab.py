@@ -15,7 +15,7 @@ PROGRAMS = ("crontab", "scrontab")
 _MARK = "# sweep schedule"
 _ENTRY = re.compile(
     rf"^{_MARK} (?P<name>\S+)\n(?:(?:#DISABLED: )?#SCRON .*\n)*(?P<off>#DISABLED: )?"
-    r"(?P<at>@\w+|[\d*]\S*(?: +\S+){{4}}) +(?P<script>.*/night\.sh'?)$\n?",
+    r"(?P<at>@\w+|[\d*]\S*(?: +\S+){4}) +(?P<script>.*/night\.sh'?)$\n?",
     re.MULTILINE,
 )
 _RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))

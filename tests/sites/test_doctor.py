@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from tests.sites import stand_ins
 
 NVIDIA_SMI = "for i in 0 1 2 3; do echo $i, GPU-$i, NVIDIA GB300, 580.1, 1000, 0, 1, 0, 1, 30, 0x0; done"
@@ -44,6 +46,7 @@ def test_a_python_that_cannot_start_is_reported(slurm):
     assert failures(doctor(slurm, python=str(python))).keys() == {"python"}
 
 
+@pytest.mark.slow
 def test_a_python_that_fails_on_one_node_is_reported(slurm):
     other = (
         '[ "$SLURMD_NODENAME" = "$(scontrol show hostnames | head -1)" ] || { echo no libpython; exit 1; }'
@@ -54,6 +57,7 @@ def test_a_python_that_fails_on_one_node_is_reported(slurm):
     assert "no libpython" in found["python"]
 
 
+@pytest.mark.slow
 def test_a_partition_that_cannot_run_the_job(slurm):
     assert "invalid partition" in failures(doctor(slurm, partition="nope"))["partition"]
     assert "PartitionTimeLimit" in failures(doctor(slurm, sbatch={"time": 600}))["partition"]

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -124,3 +125,21 @@ def test_a_nightly_run_records_the_digest_and_runs_it(local):
         local.sweep(*args, "nightly=true", env={"no_proxy": "127.0.0.1"})
     assert json.loads((local.run_dir / "plans/1.json").read_text())["images"] == {image: pinned}
     assert [file.read_text() for file in local.path.glob("runs/.images/[!.]*")] == [f"docker://{pinned}\n"]
+
+
+@pytest.mark.slow
+def test_real_cron_starts_a_night(tmp_path):
+    """In namespaces with empty tables, so this cron sees no other entry and ends with the test."""
+    if os.geteuid() or not Path("/usr/sbin/cron").exists():
+        pytest.skip("needs root and cron")
+    workspace = Workspace(tmp_path / "100% odd folder")
+    script = f"""set -e
+        for folder in /var/spool/cron/crontabs /etc/cron.d /run; do mount -t tmpfs -o mode=755 none $folder; done
+        mount --bind /dev/null /etc/crontab
+        sweep schedule {" ".join(workspace.fake_sweep()[:2])} --at '* * * * *'
+        cron
+        until [ -e runs/fake/latest/results.csv ]; do sleep 1; done
+        sweep schedule --remove fake"""
+    alone = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script]
+    subprocess.run(alone, cwd=workspace.path, env=workspace.env, check=True, timeout=400)
+    assert min(workspace.path.glob("runs/fake/2*")).joinpath("results.csv").read_text().count(",done,") == 2

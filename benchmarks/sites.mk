@@ -1,0 +1,3 @@
+.PHONY: test-sites-slow
+test-sites-slow: .venv/dev.ok
+	.venv/bin/pytest -m slow tests/sites
