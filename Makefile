@@ -1,5 +1,6 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
 .PHONY: demo test lint test-install
@@ -21,11 +22,11 @@ lint: .venv/dev.ok
 	$(BIN)/lint-imports
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet 'pip>=25.1'
 
 # PyPI's own torch for Linux brings 3 GB of CUDA libraries. Take a CPU build: from pip's sources if they have one.
-.venv/torch.ok: | $(BIN)/python
+$(VENV)/torch.ok: | $(BIN)/python
 	$(BIN)/pip install --quiet torch==2.13.0+cpu 2>/dev/null || \
 	  $(BIN)/pip install --quiet torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
 	touch $@

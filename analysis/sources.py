@@ -43,10 +43,7 @@ def of_snapshot(snapshot: Snapshot) -> Source:
 
 
 def of_run(run: Run) -> Source:
-    snapshot = state.snapshot(run)
-    if not snapshot.points:
-        raise CannotStart(f"{run.path} has no plan, so nothing was run. Run the sweep again.")
-    return of_snapshot(verdicts.judged(snapshot))
+    return of_snapshot(verdicts.judged(state.snapshot(run)))
 
 
 def load(path: Path, gpus: int | None = None) -> Source:

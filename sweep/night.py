@@ -54,8 +54,6 @@ def _tell_webhook(sweep: str, folder: Path, arguments: list[str]) -> None:
 def _goes_on(path: Path) -> bool:
     try:
         run = Run.open(path)
-        if not run.plans():
-            return False
         if not advance(run).snapshot.finished:
             return True
         finish.finish(run)

@@ -1,5 +1,6 @@
 """A YAML file with the line of every key, refused early if it is too large or too deep."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,7 @@ from sweeps.scalars import TAG, construct
 MAX_BYTES = 8 << 20
 MAX_VALUES = 500_000  # with aliases expanded
 MAX_DEPTH = 50
+_UNSEEN = {"^ *\t": "a tab", "[:-]\xa0|^ *\xa0": "a no-break space", "^```": "a Markdown fence"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Document:
             line = content.count(b"\n", 0, error.start) + 1
             raise CannotStart(f"{file}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
         except yaml.YAMLError as error:
-            raise unreadable(file, error) from None
+            raise unreadable(file, error, text) from None
 
     def value(self, hydra: bool = False) -> Any:
         """The file as plain data; an empty file is an empty mapping."""
@@ -115,9 +117,12 @@ class Document:
         return self._keys[id(node)]
 
 
-def unreadable(file: str, error: yaml.YAMLError) -> CannotStart:
+def unreadable(file: str, error: yaml.YAMLError, text: str = "") -> CannotStart:
     mark = getattr(error, "problem_mark", None)
     problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+    for pattern, what in _UNSEEN.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            problem += f"; line {text.count(chr(10), 0, found.start()) + 1} has {what}"
     return CannotStart(
         f"{Place(file, mark and mark.line + 1)}: this is not valid YAML: {problem}. "
         "Indent with spaces, close each bracket, and quote text that holds `:`, `#`, `{` or `*`."

@@ -22,6 +22,8 @@ def group_of(document: Document, folder: str | None) -> str:
         return folder
     if fits[best] or (isinstance(tree, dict) and "use" in tree):
         return "sweep" if folder == "sweep" else best
+    if not tree:
+        raise CannotStart(f"{document.file} is empty.")
     raise CannotStart(f"{document.file} is not a sweep file, an InferenceX config or an srt-slurm recipe.")
 
 

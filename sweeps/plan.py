@@ -89,8 +89,6 @@ class Launch(Data, kw_only=True):
     segment: int | None = None  # valid for `nodes`; asked for only where the site has segments
     client_node: int = 0
     gpu_variables: list[str] = []  # set to a step's GPUs: CUDA_VISIBLE_DEVICES
-    version_url: str | None = None  # its reply is recorded, like the output of a `version` step
-    version_path: str | None = None  # JMESPath into that reply
 
 
 class Job(Data, kw_only=True):

@@ -104,7 +104,8 @@ def _name(key: Key) -> str:
 def _key(detail: ErrorDetails, tree: Any) -> Key:
     """The error's location without the names of union members that pydantic adds."""
     key: list[Any] = []
-    for part in detail["loc"]:
+    is_odd_key = detail["type"] == "invalid_key"  # its location holds the key only as text
+    for part in (*detail["loc"][:-1], detail["input"]) if is_odd_key else detail["loc"]:
         if (isinstance(tree, list) and isinstance(part, int)) or (isinstance(tree, dict) and part in tree):
             tree = tree[part]
         elif detail["type"] != "missing" or part != detail["loc"][-1]:

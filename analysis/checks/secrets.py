@@ -69,7 +69,8 @@ def redacted(findings: list[Finding], sweep: Sweep) -> list[Finding]:
 
 
 def _holds_secret(key: Key, value: str, before: str) -> bool:
-    name = before if isinstance(key[-1], int) and before.startswith("--") else _name(key[-2:]).split(".")[-1]
+    follows_a_flag = isinstance(key[-1], int) and before.startswith("--") and "=" not in before
+    name = before if follows_a_flag else _name(key[-2:]).split(".")[-1]
     if _NAME.search(name) or _VARIABLE.search(name):
         return "${oc.env:" in value.replace("\\${", "") or not _STAND_IN.fullmatch(value)
     return any(

@@ -2,13 +2,14 @@
 
 import re
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, dropwhile
 from math import exp, inf
 from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 from sweeps.evidence import Output, Token
 
+EARLY_LETTERS = 24
 # Engines spell a special token out or leave it blank, and give parts of a character in several ways.
 _SPECIAL = re.compile(r"<[|\uff5c].*[|\uff5c]>|</s>|<eos>|<end_of_turn>")
 _PART = re.compile(r"(?: ?\ufffd+|(?:bytes:)?(?:\\x[0-9a-f]{2})+|<0x[0-9A-F]{2}>)")
@@ -18,6 +19,7 @@ class Comparison(NamedTuple):
     outcome: Literal["same", "near-tie", "differs", "diverges"]  # differs: without logprobs to tell why
     where: str = ""
     distances: tuple[float, ...] = ()  # between the two distributions, at each token with the same past
+    early: bool = False  # the texts part within their first few tokens
 
 
 def compare(ours: Output, theirs: Output, tolerance: float) -> Comparison:
@@ -57,7 +59,8 @@ def _tokens(output: Output) -> list[Token]:
         Token(
             _plain(token.text), {_plain(text): p for text, p in sorted(token.top.items(), key=lambda i: i[1])}
         )
-        for token in output.tokens
+        # A reasoning parser may swallow the opening tag with its logprobs.
+        for token in dropwhile(lambda token: token.text == "<think>", output.tokens)
     ]
 
 
@@ -110,7 +113,7 @@ def _by_text(ours: Output, theirs: Output, tokens: list[Token], tolerance: float
         return Comparison("same")
     where = _first_difference(ours, theirs)
     if not tokens or a == b or not _spelt(known, tokens):
-        return Comparison("differs", where)
+        return Comparison("differs", where, early=at < EARLY_LETTERS)
     ends = list(accumulate(len(_letters(token.text)) for token in tokens))
     for index, (token, start, end) in enumerate(zip(tokens, [0, *ends], ends, strict=False)):
         # The two may have parted at any token that touches the first different letter.

@@ -12,6 +12,7 @@ from sweeps.spec.quality import Reference
 from sweeps.state import Status
 
 DISTANCE_PER_TOLERANCE = 0.1
+MANY = 4
 # Evidence never changes, and following a run judges it again every few seconds.
 _RULINGS: dict[tuple[str, ...], Ruling] = {}
 
@@ -51,7 +52,9 @@ def _compared(outputs: list[Output], sample: Sample, tolerance: float) -> Ruling
     distances = [fmean(one.distances) for _, one in found if one.distances]
     distance = fmean(distances) if distances else 0
     figures = f"{len(found)} answers, {len(ties)} near-ties" + f", distance {distance:.3f}" * bool(distances)
-    if diverging or len(differing) > len(found) / 2:
+    # Near-ties part some answers sooner or later, but not most of them at once, nor all of many.
+    early = sum(one.early for _, one in found)
+    if diverging or early > len(found) / 2 or len(differing) == len(found) >= MANY:
         wrong = diverging + differing
         evidence = f"{len(wrong)} of {len(found)} answers diverge from {sample.name}. {wrong[0]}"
     elif distance > DISTANCE_PER_TOLERANCE * tolerance:

@@ -10,7 +10,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -32,7 +33,7 @@ PROBLEMS = [
 
 
 class Campaign:
-    def __init__(self, lab, folder, seed, each, runs=3, jobs=3, points=12):
+    def __init__(self, lab, folder, seed, each, runs=4, jobs=3, points=20):
         self.lab, self.folder, self.chance, self.each = lab, folder, random.Random(seed), each
         self.runs, self.shape = runs, (jobs, points)
         self.targets, self.problems = [], []
@@ -40,33 +41,32 @@ class Campaign:
         self.hits, self.named, self.totals = Counter(), Counter(), Counter()
 
     def run(self):
-        try:
-            while self.targets or self._owed() or self.hits[SUBMITTER] < self.each:
+        with ExitStack() as self.stack, ThreadPoolExecutor(1) as user:
+            submitting = None
+            while (owed := self._owed() or self.hits[SUBMITTER] < self.each) or self.targets or submitting:
                 self._tend()
-                if len(self.targets) < self.runs and (self._owed() or self.hits[SUBMITTER] < self.each):
-                    self._submit()
+                if submitting and submitting.done():
+                    self.targets.append(submitting.result())
+                    self.hits[SUBMITTER] += self.targets[-1].kills
+                    submitting = None
+                elif owed and not submitting and len(self.targets) < self.runs:
+                    submitting = self._submit(user)
                 self._strike()
                 time.sleep(self.chance.uniform(0.2, 1.2))
-        finally:
-            for target in self.targets:
-                target.stack.close()
         return self
 
     def _owed(self):
         under_way = Counter(fault for fault, _ in self.pending)
         return [fault for fault in FAULTS if self.hits[fault.__name__] + under_way[fault] < self.each]
 
-    def _submit(self):
+    def _submit(self, user):
         over_ssh = ssh_cut in self._owed() and not any(target.over_ssh for target in self.targets)
         self.totals["runs"] += 1
         target = Target(self.folder / str(self.totals["runs"]), self.lab, *self.shape, over_ssh)
-        self.targets.append(target)
-        if over_ssh or self.hits[SUBMITTER] >= self.each:
-            return target.submit()
-        self.hits[SUBMITTER] += 1
-        return target.submit(
-            killed_at=(self.chance.randint(1, self.shape[0] + 1), self.chance.random() < 0.7)
-        )
+        self.stack.push(target.stack)
+        count = min(3, self.each - self.hits[SUBMITTER])
+        kills = [(self.chance.choice([1, 1, 2]), self.chance.random() < 0.8) for _ in range(count)]
+        return user.submit(target.submit, kills)
 
     def _tend(self):
         ended = [target for target in self.targets if target.tend()]
@@ -109,6 +109,7 @@ class Campaign:
                 self.pending.append((fault, victim))
             else:
                 self.hits[fault.__name__] += 1
+                print(f"{self.hits.total():3} {fault.__name__}", file=sys.stderr)
 
     def _victims(self):
         struck = {victim.job for _, victim in self.pending}

@@ -1,6 +1,7 @@
 """One run under attack: what its user does, and what must hold of it in the end."""
 
 import csv
+import signal
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ from contextlib import ExitStack, closing
 from sweeps.run import Run
 from sweeps.state import snapshot
 from tests.support import wait_for
-from tests.support.runs import REQUESTS, engines, kill_the_submitter, ladder
+from tests.support.runs import REQUESTS, engines, killed_in_sbatch, ladder
 from tests.support.workspace import MARK, Workspace
 
 PATIENCE_S = 300  # from the last thing that was done to a run
@@ -25,7 +26,7 @@ class Target:
         self.results = {}  # each result.json, as it was first seen
         self.excuses = set()  # causes that may leave a point unmeasured until the user resumes
         self.touched = time.time()
-        self.problems = []
+        self.problems, self.kills = [], 0
         site = {"max_jobs": jobs}
         if over_ssh:
             site |= {"host": "login", "ssh_config": str(lab.ssh_config), "folder": str(self.disk)}
@@ -36,14 +37,17 @@ class Target:
         settings = {"engine": engines(self.space, **flags), "retries": 100, "timeouts": {"stall_s": 5}}
         self.args = self.space.fake_sweep(site=site, **settings, **ladder(points))
 
-    def submit(self, killed_at=None):
-        """`killed_at` is a call of sbatch and whether it gets through. Two resumes then run at once."""
+    def submit(self, kills):
+        """Each kill is a call of sbatch and whether it gets through. Two resumes then run at once."""
+        again = ["resume", self.space.run_dir, "--detach"]
         if self.over_ssh:
             self._follow(*self.args)
-        elif killed_at:
-            kill_the_submitter(self.space, *killed_at)
-            self.space.sweep(*self.args, "--detach", expect=-9)
-            for process in [self.space.start("resume", self.space.run_dir, "--detach") for _ in range(2)]:
+        elif kills:
+            for number, kill in enumerate(kills):
+                args = again if number else [*self.args, "--detach"]
+                reply = self.space.sweep(*args, expect=None, env=killed_in_sbatch(self.space, *kill))
+                self.kills += reply.status == -signal.SIGKILL
+            for process in [self.space.start(*again) for _ in range(2)]:
                 said = process.communicate()
                 self._expect(process.returncode == 0, "resume failed", said)
         else:
@@ -51,6 +55,8 @@ class Target:
         plan = wait_for(lambda: next(self.disk.rglob("plans/1.json"), None), "the plan")
         self.run = Run.open(plan.parents[1])
         self.look()
+        self.touched = time.time()
+        return self
 
     def resume(self):
         self.touched = time.time()
@@ -62,8 +68,8 @@ class Target:
 
     def look(self):
         self.found = snapshot(self.run)
-        for path in self.run.path.glob("points/*/result.json"):
-            self.results.setdefault(path, _fingerprint(path))
+        for path in set(self.run.path.glob("points/*/result.json")) - self.results.keys():
+            self.results[path] = _fingerprint(path)
 
     def tend(self):
         """True once there is nothing more to wait for."""

@@ -58,7 +58,7 @@ def main(folder: Path) -> None:
             page.call("/url", {"url": "about:blank"})
             return timed(lambda: (page.call("/url", {"url": file.as_uri()}), drawn()))
 
-        theirs, mine = map(median, zip(*[(load(bare), load(ours)) for _ in range(5)], strict=True))
+        theirs, mine = map(median, zip(*[(load(bare), load(ours)) for _ in range(3)], strict=True))
         print(f"first chart: {mine:.2f} s; the bare scatter: {theirs:.2f} s; ratio {mine / theirs:.2f}")
         page.click("#filter-hardware summary")
         tick = "document.querySelector('#filter-hardware input').click()"

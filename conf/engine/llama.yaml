@@ -1,6 +1,7 @@
 # llama.cpp's server, from PATH. Name the weights: engine.args.model=FILE.gguf
 kind: command
 command: [llama-server, --host, 127.0.0.1, --port, "{port}"]
+version_command: [sh, -c, "llama-server --version 2>&1 | grep ^version"]
 args:
   model: ???
   parallel: 4

@@ -1,6 +1,7 @@
 # `transformers serve` on the CPU. The `demo` extra installs it.
 kind: command
 command: ["{python}", -m, transformers.cli.transformers, serve, "{model}", --host, 127.0.0.1, --port, "{port}"]
+version_command: ["{python}", -c, "import importlib.metadata as m; print('transformers', m.version('transformers'))"]
 args:
   device: cpu
   dtype: float32

@@ -1,5 +1,6 @@
 """Any OpenAI-compatible server, started from a command line beside the supervisor."""
 
+from launchers.engines.parts import versions
 from launchers.engines.parts.draft import Draft, refuse_unused
 from launchers.engines.parts.words import words
 from launchers.placement import place
@@ -38,5 +39,7 @@ def deploy(cell: Cell, site: Cluster) -> Launch:
     draft.worker(
         slot, [*map(filled, argv)], {name: filled(value) for name, value in env.items()}, ready=ready
     )
+    if cell.engine.version_command:
+        versions.add_step(draft, [*map(filled, cell.engine.version_command)], {})
     draft.metrics.append(f"http://127.0.0.1:{port}/metrics")
     return draft.finish(f"http://127.0.0.1:{port}")

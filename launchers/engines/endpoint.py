@@ -10,7 +10,7 @@ from sweeps.spec.site import Cluster
 
 _UNUSED = (
     *(f"{holder}.{key}" for holder in ("engine", "parallelism") for key in ("args", "env", "wrapper")),
-    *("engine.command", "acceptance_length", "setup"),
+    *("engine.command", "engine.version_command", "acceptance_length", "setup"),
 )
 
 

@@ -126,7 +126,6 @@ class Supervisor:
             )
         if broken:
             raise Failure(broken)
-        self.progress.engine_version = self.progress.engine_version or self.deployment.engine_version()
 
     def _diagnose(self, error: Exception) -> Cause:
         if isinstance(error, OSError):
@@ -189,6 +188,7 @@ class Supervisor:
     def _save_progress(self) -> None:
         self.progress.updated = time.time()
         with suppress(OSError):  # a result that cannot be written says so
+            self.progress.engine_version = self.progress.engine_version or self.deployment.engine_version()
             write(self.attempt.path / "progress.json", self.progress)
 
 

@@ -50,15 +50,11 @@ class Deployment:
 
     def engine_version(self) -> str | None:
         """What the engine says of itself, where it says anything."""
-        said = []
-        for step in self.launch.steps:
-            if step.role == "version" and self.crew.members[step.name].process.poll() == 0:
-                lines = self.crew.log(step.name).read_text(errors="replace").splitlines()
-                said += [line.split(" ", 2)[-1] for line in lines[-1:]]
-        url = self.launch.version_url and self.commands.fill(self.launch.version_url)
-        if url and not readiness.obstacle(url, self.launch.version_path):
-            said.append(str(readiness.fetch(url, self.launch.version_path))[:200])
-        return "; ".join(said) or None
+        member = self.crew.members.get("version")
+        if not member or member.process.poll() != 0 or (member.logging and member.logging.is_alive()):
+            return None
+        lines = self.crew.log("version").read_text(errors="replace").splitlines()
+        return lines[-1].split(" ", 2)[-1][:200] if lines else None
 
     def stop(self) -> None:
         members = self.crew.members

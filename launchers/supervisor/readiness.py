@@ -14,7 +14,7 @@ TIMEOUT_S = 10
 _direct = build_opener(ProxyHandler({}))  # a site's proxy variables would divert traffic between nodes
 
 
-def fetch(url: str, path: str | None) -> Any:
+def _fetch(url: str, path: str | None) -> Any:
     """The reply's text, or the part of its JSON that `path` names."""
     with _direct.open(url, timeout=TIMEOUT_S) as reply:
         text = reply.read().decode(errors="replace")
@@ -27,7 +27,7 @@ def obstacle(url: str, test: str | None) -> str | None:
         if url.startswith("tcp://"):
             where = urlsplit(url)
             socket.create_connection((where.hostname, where.port or 0), TIMEOUT_S).close()
-        elif not fetch(url, test) and test:
+        elif not _fetch(url, test) and test:
             return f"{url} does not list them yet"
     except (OSError, HTTPException, ValueError, JMESPathError) as error:
         return f"{url}: {getattr(error, 'reason', None) or error}"

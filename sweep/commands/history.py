@@ -49,8 +49,6 @@ def _follow(paths: list[Path], rules: Rules) -> History:
     runs = history.runs_in(path) if path.is_dir() else []
     newest = None
     for one in reversed(runs):  # a rehearsal does not hide the real runs before it
-        if not one.plans():
-            continue
         night = sources.of_run(one)
         newest = newest or night
         if not night.simulated:

@@ -8,6 +8,8 @@ from sweeps.spec.base import Count, Line, Positive, Size, Spec
 
 T = TypeVar("T")
 Some = Annotated[list[T], Field(min_length=1)]
+# These choose a launch script by its file name.
+Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]([A-Za-z0-9._:-]*[A-Za-z0-9])?$")]
 
 
 class Dashed(Spec):
@@ -79,10 +81,10 @@ class Scenarios(Dashed):
 class Config(Dashed):
     image: Line
     model: Line
-    prefix: Line = Field(alias="model-prefix")
-    precision: Line
-    framework: Line
-    runner: Line
+    prefix: Label = Field(alias="model-prefix")
+    precision: Label
+    framework: Label
+    runner: Label
     multinode: bool
     disagg: bool = False
     router: Component | None = None

@@ -88,6 +88,8 @@ class Engine(Spec):
     """A prefix for each worker's command, such as numactl or nsys."""
     command: list[Word] | None = None
     """For `kind: command`: the server's command line, which may hold `{port}`, `{model}` and `{python}`."""
+    version_command: list[Word] | None = None
+    """For `kind: command`: its last line of output is recorded as the engine's version."""
     url: Line | None = None
     """For `kind: endpoint`: where the server runs."""
     api_key_env: VariableName | None = None

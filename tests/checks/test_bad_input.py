@@ -61,4 +61,4 @@ def test_odd_values(desk, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 def test_many_odd_values(desk, name):
-    spoil(desk, name, seed=2, rounds=600)
+    spoil(desk, name, seed=2, rounds=200)

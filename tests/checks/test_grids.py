@@ -167,6 +167,7 @@ def test_what_only_looks_like_a_secret(desk, monkeypatch):
     argv = [
         "cluster.secrets=[HF_TOKEN]",
         "+engine.args.api-key=EMPTY",
+        "engine.wrapper=[env,'--unset=HF_TOKEN',numactl]",
         "+engine.args.max-total-tokens=123456789",
     ]
     assert (

@@ -38,6 +38,8 @@ def test_a_good_config_is_quiet(desk, text):
         ("{tp: 8, conc", "{tp: 16, conc", "bad-parallelism", 14),
         ("{tp: 8, conc", "{tp: 6, conc", "bad-parallelism", 14),
         ("{tp: 8, conc", "{tp: 2, conc", "weights-do-not-fit", 14),
+        ("framework: sglang", "framework: sglang.", "bad-value", 7),
+        ("runner: b200", "null: b200", "unknown-key", 1),
         ("isl: 1024", "isl: 300000", "context-too-short", 11),
         ("conc-end: 48", "conc-end: 010", "silent-conversion", 14),
     ],

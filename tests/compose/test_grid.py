@@ -113,11 +113,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
         (b"[" * 51 + b"]" * 51, "50 levels"),
         (b"#" * (9 << 20), "larger than 8 MiB"),
         (b"a: 1\nb: caf\xe9", "x.yaml:2: this is not UTF-8"),
-        (b"a:\n\tb: 1", "x.yaml:2: this is not valid YAML"),
+        (b"a:\n\tb: 1", "line 2 has a tab"),
+        ("a:\xa01\nb: 2".encode(), "line 1 has a no-break space"),
         (b"a: !!python/name:os.system", "x.yaml:1: this is not valid YAML"),
         (b"a: " + b"9" * 5000, "x.yaml:1: this is not valid YAML"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_files_that_are_refused(folder, content, said):
     Path("x.yaml").write_bytes(content)

@@ -142,9 +142,9 @@ def test_the_rest_starts_only_after_the_trial(slurm):
 @pytest.mark.parametrize("anywhere", THERE_OR_SLOWLY_HERE, indirect=True)
 def test_a_secret_reaches_the_engine_and_never_the_run_folder(anywhere):
     secret = "hf_0123456789abcdef"
-    anywhere.env["HF_TOKEN"] = secret
-    flags = ["--print-env=HF_TOKEN", "--fault=die"]
-    args = anywhere.fake_sweep(*flags, site={"secrets": ["HF_TOKEN"]}, retries=0, **ladder(1))
+    anywhere.env["LICENCE"] = secret
+    flags = ["--print-env=LICENCE", "--fault=die"]
+    args = anywhere.fake_sweep(*flags, site={"secrets": ["LICENCE"]}, retries=0, **ladder(1))
     reply = anywhere.sweep(*args, expect=1)
     anywhere.assert_nothing_left()
     written = b"".join(path.read_bytes() for path in anywhere.run_dir.rglob("*") if path.is_file())

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support import wait_for
-from tests.support.runs import REQUESTS, attempts, kill_the_submitter, ladder, look, served, verdicts
+from tests.support.runs import REQUESTS, attempts, killed_in_sbatch, ladder, look, served, verdicts
 
 
 def assert_each_ran_once(workspace, points):
@@ -29,8 +29,7 @@ def assert_each_ran_once(workspace, points):
     ],
 )
 def test_two_resumes_finish_a_submission_that_was_killed(slurm, call, queued):
-    kill_the_submitter(slurm, call, queued)
-    slurm.sweep(*slurm.fake_sweep(job_per="point", **ladder(3)), expect=-9)
+    slurm.sweep(*slurm.fake_sweep(job_per="point", **ladder(3)), expect=-9, env=killed_in_sbatch(slurm, call, queued))
     both = [slurm.start("resume", slurm.run_dir) for _ in range(2)]
     said = [process.communicate() for process in both]
     assert [process.returncode for process in both] == [0, 0], said

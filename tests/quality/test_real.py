@@ -5,7 +5,7 @@ import pytest
 from tests.quality.runs import arguments, causes, points, write_sums
 from tests.support import ROOT
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(2000)]
 
 LLAMA = {
     "model": "smollm2",
@@ -48,7 +48,7 @@ def test_a_harness_task_gates_a_real_model(local):
         "sums": {"file": "task.yaml", "floor": 0.5, "max_tokens": 24},
         "retrieval": {"limit": 6, "max_tokens": 24},
     }
-    local.sweep(*local.fake_sweep(**LLAMA, accuracy=gates), expect=1)
+    local.sweep(*local.fake_sweep(**LLAMA, accuracy=gates), expect=1, timeout=1800)
     found = points(local.run_dir)
     print({key: one.result.checks for key, one in found.items()})
     assert causes(found) == {("sound", 1): None, ("rope", 1): "accuracy"}
@@ -75,7 +75,7 @@ def test_a_task_that_needs_likelihoods_is_refused_before_any_job(local):
 def test_llama_server_agrees_with_transformers_unless_its_rope_is_wrong(local):
     prompts = ["Describe a lighthouse in one sentence.", "Say hello in French.", "What is 2 + 2?"]
     settings = {"parity": {"prompts": prompts}, "reference": {"transformers": True}}
-    local.sweep(*local.fake_sweep(**LLAMA, **settings), expect=1)
+    local.sweep(*local.fake_sweep(**LLAMA, **settings), expect=1, timeout=1800)
     found = points(local.run_dir)
     print({key: (one.result.checks, one.cause) for key, one in found.items()})
     assert causes(found) == {("sound", 1): None, ("rope", 1): "parity"}

@@ -14,15 +14,15 @@ pytestmark = pytest.mark.slow
 
 def wheel(folder):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", folder, ROOT], check=True)
-    return str(next(folder.glob("*.whl")))
+    return next(folder.glob("*.whl")).as_uri()
 
 
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("source", [wheel, lambda _: f"git+{ROOT.as_uri()}"], ids=["wheel", "git"])
 def test_an_installed_copy_runs_the_demo_and_plans_the_headline(tmp_path, source):
     venv = tmp_path / "venv"
-    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    subprocess.run([venv / "bin/pip", "install", "--quiet", source(tmp_path)], check=True)
+    subprocess.run(["make", "-C", ROOT, f"VENV={venv}", f"{venv}/torch.ok"], check=True)
+    subprocess.run([venv / "bin/pip", "install", "--quiet", f"infersweep[demo] @ {source(tmp_path)}"], check=True)
     (tmp_path / "analysis.py").write_text("raise SystemExit('the wrong module')")
 
     def sweep(*args):
@@ -33,7 +33,4 @@ def test_an_installed_copy_runs_the_demo_and_plans_the_headline(tmp_path, source
         )
 
     assert len(sweep("plan", "+sweep=glm5_gb300_8k")["points"]) == 10
-    # The engine is this environment's, which spares a second copy of torch.
-    engine = [sys.executable, "-m", "transformers.cli.transformers", "serve", "{model}", "--port", "{port}"]
-    points = sweep("+sweep=demo", f"engine.command={json.dumps(engine)}")["points"]
-    assert {point["state"] for point in points} == {"done"}
+    assert [point["state"] for point in sweep("+sweep=demo")["points"]] == ["done"] * 3

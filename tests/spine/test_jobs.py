@@ -4,6 +4,7 @@ import csv
 import json
 import shlex
 import sys
+from importlib.metadata import version
 from itertools import pairwise
 
 from sweeps.run import Run
@@ -32,6 +33,7 @@ def test_the_real_demo_runs_through_sbatch(slurm, demo_model):
     (attempt,) = Run.open(slurm.run_dir).attempts()
     progress = attempt.progress()
     assert progress.hosts[0].name in slurm.lab.nodes
+    assert progress.engine_version == f"transformers {version('transformers')}"
     assert all(argv[0] == "srun" for argv in progress.commands.values())
     assert not slurm.leftovers()
 

@@ -56,13 +56,16 @@ def await_report(workspace):
     workspace.assert_nothing_left()
 
 
-def kill_the_submitter(workspace, call, queued):
-    """Whoever makes the nth call of sbatch gets SIGKILL, before or after the job is queued."""
-    sbatch, calls = f'{shutil.which("sbatch")} "$@"', workspace.path / "calls"
+def killed_in_sbatch(workspace, call, queued):
+    """An environment in which `sweep` gets SIGKILL at its nth sbatch, before or after the job is queued."""
+    sbatch = f'env -u DOOM {shutil.which("sbatch")} "$@"'
     lines = [
-        f'case "$1" in --*) exec {sbatch};; esac',
-        f"echo >> {calls}; [ $(wc -l < {calls}) = {call} ] || exec {sbatch}",
-        sbatch if queued else "",
+        f'case "$DOOM $1" in " "* | *" --"*) exec {sbatch};; esac',
+        f"calls={workspace.path}/calls.$PPID; echo >> $calls",
+        f'[ $(wc -l < $calls) = "${{DOOM%:*}}" ] || exec {sbatch}',
+        f'[ "${{DOOM#*:}}" = True ] && {sbatch}',
         "kill -9 $PPID",
     ]
-    workspace.program("sbatch", "\n".join(lines))
+    if not (workspace.path / "bin" / "sbatch").exists():
+        workspace.program("sbatch", "\n".join(lines))
+    return {"DOOM": f"{call}:{queued}"}

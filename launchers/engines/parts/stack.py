@@ -151,7 +151,7 @@ class Stack(Draft):
 
 
 def _check(cell: Cell) -> None:
-    refuse_unused(cell, ("engine.command", "engine.url"), f"on {cell.engine.kind}")
+    refuse_unused(cell, ("engine.command", "engine.version_command", "engine.url"), f"on {cell.engine.kind}")
     for role, other in (("prefill", "decode"), ("decode", "prefill")):
         if role in cell.roles and other not in cell.roles:
             fix = f"Add `{other}`, or move the settings of `{role}` up into the entry."

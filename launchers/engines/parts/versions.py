@@ -43,15 +43,19 @@ def record(draft: Draft, package: str, commit_variable: str) -> None:
     """Adds the step that prints the installed version, and the commit where the image tells it."""
     packages = [f"{package}:{commit_variable}"]
     packages += ["ai-dynamo:DYNAMO_COMMIT_SHA"] if draft.cell.engine.dynamo else []
+    add_step(draft, ["python3", f"{FILES}/print_version.py", *packages], {"print_version.py": _SCRIPT})
+
+
+def add_step(draft: Draft, argv: list[str], files: dict[str, str]) -> None:
     draft.steps.append(
         Step(
             name="version",
             role="version",
             nodes=draft.placement.slots[0].nodes[:1],
-            argv=["python3", f"{FILES}/print_version.py", *packages],
+            argv=argv,
             image=draft.cell.engine.image,
             setup=draft.setup,
-            files={"print_version.py": _SCRIPT},
+            files=files,
             stage=WORKERS,
             optional=True,
         )
