@@ -58,8 +58,8 @@ def advance(run: Run, leaving: str | None = None) -> Step:
         except (Full, Unreachable) as error:
             step.delay, step.snapshot = str(error), snapshot(run)
         # With nothing else to wait for, the watcher follows the leaving job, and writes the report.
-        if awaited := step.live or [leaving] * bool(leaving):
-            step.watched = step.scheduler.watch([str(job) for job in awaited], step.queue)
+        if awaited := step.live or ([leaving] if leaving else []):
+            step.watched = step.scheduler.watch(awaited, step.queue)
         return step
 
 
@@ -152,15 +152,12 @@ def _submit_missing(step: Step) -> bool:
     cap = 1 if latest.allocation else latest.options["cluster"].get("max_jobs")
     chosen = list(waiting.values())[: cap and max(0, cap - len(open_tries))]
     for statuses in chosen:
-        attempt = _claim(found, statuses)
-        if attempt is None:
-            raise Full("another process is submitting this run")
-        if not _send(step, attempt):
+        if not _send(step, _claim(found, statuses)):
             break  # the refusal may hold the rest
     return bool(unsent or chosen)
 
 
-def _claim(found: Snapshot, statuses: list[Status]) -> Attempt | None:
+def _claim(found: Snapshot, statuses: list[Status]) -> Attempt:
     """The attempt's folder appears with its task, by a rename that only one process can win."""
     first = statuses[0]
     job, plan = found.job(first), found.plans[first.plan]
@@ -179,7 +176,7 @@ def _claim(found: Snapshot, statuses: list[Status]) -> Attempt | None:
     try:
         return Attempt(draft.rename(folder / str(number)))
     except OSError:
-        return None
+        raise Full("another process is submitting this run") from None
 
 
 def _send(step: Step, attempt: Attempt) -> bool:

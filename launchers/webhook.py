@@ -14,7 +14,7 @@ PAUSES_S = (1, 3)
 class _NoRedirect(urllib.request.HTTPRedirectHandler):
     """urllib would follow with a GET, and call the lost summary a success."""
 
-    def redirect_request(self, *args: object) -> None:  # type: ignore[override]
+    def redirect_request(self, *args: object) -> None:
         return None
 
 

@@ -92,7 +92,7 @@ class Grid:
             concurrency = flatten([*self.settings, *entry.own, *self.overrides]).get("concurrency")
             listed = len(concurrency) if isinstance(concurrency, list) else 1
             total += max(listed, 1) * len(entry.workloads or self.groups["workload"])
-        return total * prod(map(len, [*others, *self.axes.values()]))
+        return total * prod(map(len, others)) * prod(map(len, self.axes.values()))
 
     def _combinations(self) -> Iterator[dict[str, Member]]:
         outer = [group for group in self.groups if group != "workload"]

@@ -22,8 +22,8 @@ def digest(*parts: object) -> str:
 class Identity:
     def __init__(self, cell: Cell, simulated: bool) -> None:
         engine, keeps_null = cell.engine, cell.engine.kind == "trtllm"
-        roles = {**cell.roles, "frontend": cell.parallelism.frontend}
-        settings = {
+        roles: dict[str, Role | Frontend] = {**cell.roles, "frontend": cell.parallelism.frontend}
+        settings: dict[str, Any] = {
             "model": _changed(cell.model, "id", "revision", "tokenizer"),
             "hardware": [cell.hardware.name, cell.hardware.gpus_per_node],
             "engine": [engine.kind, bool(engine.dynamo), engine.command, engine.url],
@@ -33,7 +33,7 @@ class Identity:
             "setup": cell.setup,
             "simulated": simulated,
         }
-        # Both change how the engine starts. They are absent when off, so that ids stay as they were.
+        # Both change how the engine starts.
         optional = {"prefix_cache": bool(cell.workload.shared_prefix), "own_node": sorted(cell.own_node)}
         settings |= {key: value for key, value in optional.items() if value}
         self._lineage = digest(settings)

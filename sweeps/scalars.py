@@ -21,7 +21,7 @@ class _Plain(SafeConstructor):
         if node.tag == _TEXT and type(node) is yaml.ScalarNode:
             return self.text(node)
         try:
-            value = super().construct_object(node, deep)  # type: ignore[no-untyped-call]
+            value = super().construct_object(node, deep)
         except (ValueError, KeyError, IndexError):  # `!!int x`, or thousands of digits
             problem = f"this cannot be read as {node.tag.removeprefix(TAG)}"
         else:
@@ -38,11 +38,11 @@ class _Hydra(_Plain):
 
 
 for _tag in ("timestamp", "value"):
-    _Plain.add_constructor(TAG + _tag, _Plain.construct_yaml_str)
+    _Plain.add_constructor(TAG + _tag, _Plain.construct_yaml_str)  # type: ignore[type-var]
 for _tag in ("binary", "set", "omap", "pairs"):
-    _Plain.add_constructor(TAG + _tag, _Plain.construct_undefined)
+    _Plain.add_constructor(TAG + _tag, _Plain.construct_undefined)  # type: ignore[type-var]
 
 
 def construct(node: yaml.Node, hydra: bool = False) -> Any:
     """As PyYAML would read it or, with `hydra`, as OmegaConf would. Dates stay text in both."""
-    return (_Hydra if hydra else _Plain)().construct_document(node)  # type: ignore[no-untyped-call]
+    return (_Hydra if hydra else _Plain)().construct_document(node)

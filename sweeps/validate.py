@@ -105,7 +105,8 @@ def _key(detail: ErrorDetails, tree: Any) -> Key:
     """The error's location without the names of union members that pydantic adds."""
     key: list[Any] = []
     is_odd_key = detail["type"] == "invalid_key"  # its location holds the key only as text
-    for part in (*detail["loc"][:-1], detail["input"]) if is_odd_key else detail["loc"]:
+    parts: tuple[Any, ...] = (*detail["loc"][:-1], detail["input"]) if is_odd_key else detail["loc"]
+    for part in parts:
         if (isinstance(tree, list) and isinstance(part, int)) or (isinstance(tree, dict) and part in tree):
             tree = tree[part]
         elif detail["type"] != "missing" or part != detail["loc"][-1]:

@@ -100,6 +100,7 @@ def _pinned(flag: Flags, env: Flags) -> float:
 
 def _client(cell: Cell, launch: Launch | None) -> dict[str, Any]:
     argv = launch.steps[-1].argv if launch and launch.steps else []
+    name: str
     name, flags = cell.client, Flags(cell.client_args)
     if argv[:1] == ["recipe"]:  # a recipe brings its own client
         name, flags = argv[1], Flags(json.loads(argv[2]))

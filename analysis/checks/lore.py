@@ -29,7 +29,7 @@ _KNOWN = {name for names in NAMES for name in names.split(", ")}
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Nearly every call looks up a flag, which needs none of the sandbox's care."""
         if type(function) is Flags:
             return function(*args, **kwargs)

@@ -19,7 +19,7 @@ def setter(entry: Entry, key: Key) -> Layer | None:
 
 def written(entry: Entry, key: Key) -> Place | None:
     layer = setter(entry, key)
-    return layer and place_of([layer], layer.written[tuple(map(flag_name, key))])
+    return place_of([layer], layer.written[tuple(map(flag_name, key))]) if layer else None
 
 
 def of_role(entry: Entry, role: str, names: Iterable[str]) -> Place:

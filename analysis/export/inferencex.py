@@ -44,7 +44,7 @@ def _record(row: Row) -> dict[str, Any]:
 def _config(row: Row, cell: Cell) -> dict[str, Any]:
     roles, engine = cell.roles, cell.engine
     worker = roles.get("worker")
-    config = {
+    config: dict[str, Any] = {
         "image": engine.image,
         "model": cell.model.id,
         "infmax_model_prefix": cell.model.family or cell.model.name,

@@ -18,7 +18,7 @@ _SCRIPTS = ("base.js", "filters.js", "frontier.js", "curves.js", "tables.js", "p
 def html(found: list[Source], references: list[Source], history: "History | None") -> bytes:
     here = files(__name__)
     overview, details = data.collect(found, references, history)
-    template = jinja2.Template((here / "page.html").read_text("utf-8"), autoescape=True)
+    template: jinja2.Template = jinja2.Template((here / "page.html").read_text("utf-8"), autoescape=True)
     return template.render(
         title=overview["title"],
         style=(here / "page.css").read_text("utf-8"),

@@ -63,7 +63,7 @@ def holds(text: str, fragments: list[str]) -> bool:
 def named(name: str, evidence: str, **fields: Any) -> Cause:
     """A cause with its usual fix and retry policy, unless `fields` gives others."""
     kind = catalogue().causes.get(name)
-    usual = {"fix": kind.fix, "retry": kind.retry} if kind else {}
+    usual: dict[str, Any] = {"fix": kind.fix, "retry": kind.retry} if kind else {}
     return Cause(name=name, evidence=evidence, **(usual | fields))
 
 

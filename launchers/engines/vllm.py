@@ -60,7 +60,9 @@ def _flags(stack: Stack, name: str) -> dict[str, Any]:
     mode = name if name in _KV_ROLES else "agg"
     given.agree({**layout, "prefill-context-parallel-size": 1, "disaggregation-mode": mode})
     stack.name_model(name, given.flags.pop("served-model-name", None))
-    flags = {k: v for k, v in layout.items() if v is True or v > 1 or k == "tensor-parallel-size"}
+    flags: dict[str, Any] = {
+        k: v for k, v in layout.items() if v is True or v > 1 or k == "tensor-parallel-size"
+    }
     flags |= {"speculative-config": _speculation(stack, name, given)}
     flags |= {"kv-transfer-config": _transfer(stack, name, given)}
     flags |= {"enable-prefix-caching": bool(stack.cell.workload.shared_prefix)} | given.flags
@@ -137,7 +139,7 @@ def _start(stack: Stack, slot: Slot, flags: dict[str, Any], role_env: dict[str, 
 def _ranks(stack: Stack, slot: Slot, flags: dict[str, Any]) -> list[dict[str, Any]]:
     """The flags by which each of a worker's nodes finds the others."""
     nodes, size, head = len(slot.nodes), flags.get("data-parallel-size", 1), host(slot.nodes[0])
-    meeting = {"data-parallel-rpc-port": stack.port()} if size > 1 else {}
+    meeting: dict[str, Any] = {"data-parallel-rpc-port": stack.port()} if size > 1 else {}
     if nodes == 1:
         return [meeting]
     key = role_key(slot.role, "tp")

@@ -132,7 +132,7 @@ def _wait(subject: Subject, process: psutil.Popen, log: Path) -> int:
     cpu, state, moved = 0.0, (0, [0.0]), time.monotonic()
     while True:
         with suppress(psutil.TimeoutExpired):
-            return int(process.wait(limit / 4))
+            return int(process.wait(limit / 4) or 0)
         before, cpu = cpu, _cpu(process)
         engine = counters.progress(subject)
         previous, state = state, (0 if engine else log.stat().st_size, engine)

@@ -1,7 +1,7 @@
 """Latency limits: the search for the highest concurrency within them, and skipping what lies beyond."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -69,7 +69,7 @@ def search(subject: Subject, limits: Limits, measure: Callable[[int], Result]) -
         return not why
 
     found = highest(subject.point.streams, meets)
-    spent: dict[str, float] = Counter()
+    spent: dict[str, float] = defaultdict(float)
     for trial in trials.values():
         for phase, seconds in trial.spent.items():
             spent[phase] += seconds

@@ -64,7 +64,7 @@ def timeline(tally: Tally) -> dict[str, list[float | None]]:
     slices = int(span(tally)[1] / SLICE_S) + 1
     width = -(-slices // TIMELINE_ROWS)
     rows, step = -(-slices // width), width * SLICE_S
-    edges = np.arange(rows + 1) * step
+    edges = np.arange(rows + 1, dtype=np.float64) * step
     tokens = np.pad(tally.arrivals, (0, rows * width))[: rows * width].reshape(rows, width).sum(axis=1)
     starts = np.array([record.start_s for record in ok])
     firsts = starts + [record.ttft_s for record in ok]

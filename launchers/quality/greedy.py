@@ -31,7 +31,7 @@ def greedy(name: str, revision: str | None, chats: list[Messages], settings: Par
 
 def _in_parts(chat: Messages) -> Messages:
     content = chat[0]["content"]
-    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    parts: list[dict[str, Any]] = [{"type": "text", "text": content}] if isinstance(content, str) else content
     own = [part if "text" in part else {"type": "image", "url": part["image_url"]["url"]} for part in parts]
     return [{"role": "user", "content": own}]
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 from launchers.supervisor.node import REPLY
 
@@ -91,7 +91,8 @@ class Crew:
                 done.set_exception(error)
 
         _thread(run)
-        wait([done, self._trouble], deadline and max(0, deadline - time.time()), FIRST_COMPLETED)  # type: ignore[misc]
+        either: list[Future[Any]] = [done, self._trouble]
+        wait(either, deadline and max(0, deadline - time.time()), FIRST_COMPLETED)
         if not done.done():
             self._trouble.result(0)
         return done.result()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from math import inf
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -83,7 +84,7 @@ def _setting(recipe: Recipe, variant: Variant, found: list[Side], known: Known) 
     # A dated nightly is no version: what it lacks is unknown.
     frameworks = mapping(dig(recipe.identity, ["frameworks"]))
     stated = {name: str(version) for name, version in frameworks.items() if str(version)[:1].isdecimal()}
-    engine = {
+    engine: dict[str, Any] = {
         "name": kind,
         "kind": kind,
         "image": image,

@@ -62,10 +62,11 @@ class Roles(Part):
 class Backend(Part):
     unread = """
         gpu_type kv_events_config mooncake_kv_store publish_events_and_metrics sequential_node_start
-        numa_memory_bind connector allow_prefill_decode_colocation
+        numa_memory_bind connector
         allow_prefill_decode_colocation_across_nodes set_cuda_visible_devices dp_launch_mode
     """
     type: Literal["sglang", "trtllm", "vllm"] = "sglang"
+    allow_prefill_decode_colocation: bool = False
     prefill_environment: Variables | None = None
     decode_environment: Variables | None = None
     aggregated_environment: Variables | None = None

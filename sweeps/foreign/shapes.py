@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 from sweeps.document import Document
 from sweeps.errors import Finding
@@ -80,7 +81,7 @@ def grid(name: str, items: list[Item]) -> Grid:
         launch = Launch(
             nodes=item.nodes, gpus_per_node=0, steps=[client], target=target, workers=item.workers
         )
-        common = {"deployment": identity.deployment, "name": cell.parallelism.name}
+        common: dict[str, Any] = {"deployment": identity.deployment, "name": cell.parallelism.name}
         jobs.append(Job(id=str(index), launch=launch, points=[], time_s=0, gpus_allocated=0, **common))
         points += [
             Point(

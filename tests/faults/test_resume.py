@@ -29,7 +29,9 @@ def assert_each_ran_once(workspace, points):
     ],
 )
 def test_two_resumes_finish_a_submission_that_was_killed(slurm, call, queued):
-    slurm.sweep(*slurm.fake_sweep(job_per="point", **ladder(3)), expect=-9, env=killed_in_sbatch(slurm, call, queued))
+    slurm.sweep(
+        *slurm.fake_sweep(job_per="point", **ladder(3)), expect=-9, env=killed_in_sbatch(slurm, call, queued)
+    )
     both = [slurm.start("resume", slurm.run_dir) for _ in range(2)]
     said = [process.communicate() for process in both]
     assert [process.returncode for process in both] == [0, 0], said

@@ -134,7 +134,9 @@ def test_real_cron_starts_a_night(tmp_path):
         pytest.skip("needs root and cron")
     workspace = Workspace(tmp_path / "100% odd folder")
     script = f"""set -e
-        for folder in /var/spool/cron/crontabs /etc/cron.d /run; do mount -t tmpfs -o mode=755 none $folder; done
+        for folder in /var/spool/cron/crontabs /etc/cron.d /run; do
+            mount -t tmpfs -o mode=755 none $folder
+        done
         mount --bind /dev/null /etc/crontab
         sweep schedule {" ".join(workspace.fake_sweep()[:2])} --at '* * * * *'
         cron

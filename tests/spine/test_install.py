@@ -22,7 +22,9 @@ def wheel(folder):
 def test_an_installed_copy_runs_the_demo_and_plans_the_headline(tmp_path, source):
     venv = tmp_path / "venv"
     subprocess.run(["make", "-C", ROOT, f"VENV={venv}", f"{venv}/torch.ok"], check=True)
-    subprocess.run([venv / "bin/pip", "install", "--quiet", f"infersweep[demo] @ {source(tmp_path)}"], check=True)
+    subprocess.run(
+        [venv / "bin/pip", "install", "--quiet", f"infersweep[demo] @ {source(tmp_path)}"], check=True
+    )
     (tmp_path / "analysis.py").write_text("raise SystemExit('the wrong module')")
 
     def sweep(*args):

@@ -87,7 +87,7 @@ def _words(tokens: Tokens, pieces: list[str]) -> list[str]:
 def _segments(pieces: list[str], words: list[str]) -> list[str]:
     """Each starts with a word and ends with no space. Broken characters and control codes are left out."""
     usable = [piece for piece in pieces if "\ufffd" not in piece and piece.replace("\n", "").isprintable()]
-    segments = []
+    segments: list[str] = []
     for first in range(0, len(usable), SEGMENT_IDS):
         text = "".join(usable[first : first + SEGMENT_IDS]).rstrip()
         starts_with_word = text[:1] == " " and text[1].isascii() and text[1].isalpha()

@@ -92,4 +92,4 @@ def _message(turn: Any) -> dict[str, Any]:
     if not isinstance(turn.get("content"), str | list) and not turn.get("tool_calls"):
         raise ValueError("a message has no content")
     role = turn["role"].strip().lower()
-    return turn | {"role": _ROLES.get(role, role)}
+    return {**turn, "role": _ROLES.get(role, role)}

@@ -54,7 +54,9 @@ class Connection:
             self.socket.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
         self._refused = self.socket.connect_ex(address.where)
         self._in, self._out = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context and context.wrap_bio(self._in, self._out, server_hostname=address.tls_name)
+        self._tls = (
+            context.wrap_bio(self._in, self._out, server_hostname=address.tls_name) if context else None
+        )
         self._connected = self.open = self.busy = self.heard = self.ended = self.reusable = False
         self._framed = self._closed = False
         self.stamped = True  # by the kernel
