@@ -14,16 +14,7 @@ from typing import Any
 from unittest.mock import MagicMock
 
 # What parsers import but do not use: GPU libraries, which do not install or load without a GPU.
-ABSENT = {
-    "torchvision",
-    "sgl_kernel",
-    "flashinfer",
-    "tensorrt_llm",
-    "nixl",
-    "cupy",
-    "IPython",
-    "openai_harmony",
-}
+ABSENT = {"torchvision", "sgl_kernel", "flashinfer", "tensorrt_llm", "nixl", "cupy", "IPython"}
 
 
 class Absent(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -39,8 +30,16 @@ class Absent(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         pass
 
 
+def without_a_gpu() -> None:
+    """Older releases of vLLM look for a device as they build their parser."""
+    from vllm.platforms import current_platform
+
+    current_platform.device_type = "cpu"
+
+
 @cache
 def vllm_parser() -> Any:
+    without_a_gpu()
     from vllm.entrypoints.cli.serve import ServeSubcommand
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
@@ -57,6 +56,7 @@ def vllm(argv: list[str]) -> None:
 
 @cache
 def vllm_engine_parser() -> Any:
+    without_a_gpu()
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 

@@ -411,3 +411,11 @@ causes:
     means: A warning that one GPU ran slower than its peers.
     retry: never
     fix: Measure the point again on other nodes, and report the node to the site.
+  unstable_tpot:
+    means: A warning that TPOT swung or drifted in the steady part of the point.
+    retry: never
+    fix: Look at the point's TPOT over time in report.html, and at the engine's log for that span.
+  inconclusive:
+    means: A warning that a score is beyond its limit, but its interval is not.
+    retry: never
+    fix: "Ask more questions: raise the gate's `limit`."

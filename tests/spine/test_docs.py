@@ -1,0 +1,61 @@
+"""The manual's commands run, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from sweep.cli import COMMANDS, main
+from sweeps.spec.cell import Cell, Options
+from tests.support import ROOT
+from tests.support.workspace import Workspace
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(text):
+    return [shlex.split(line, comments=True)[1:] for line in text.splitlines() if line.startswith("$ ")]
+
+
+@pytest.fixture(scope="module")
+def demo_runs(tmp_path_factory, demo_model):
+    workspace = Workspace(tmp_path_factory.mktemp("demo"))
+    workspace.sweep("+sweep=demo")
+    return workspace.path / "runs"
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p.read_text())], ids=lambda page: page.name)
+def test_a_pages_commands_run_in_order(page, local, demo_runs, monkeypatch, capsys):
+    shutil.copytree(demo_runs, local.path / "runs", symlinks=True)
+    monkeypatch.chdir(local.path)
+    for _, text in blocks(page):
+        if named := re.match(r"# (conf/\S+\.yaml)", text):
+            local.write(named[1], text)
+        for program, *args in commands(text):
+            assert program == "sweep"
+            if args != ["+sweep=demo"]:  # that is where the runs came from
+                assert main(args) == 0, f"sweep {shlex.join(args)}\n{''.join(capsys.readouterr())}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_the_manual_lists_the_public_surface():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    listed = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in COMMANDS if f"`{name}" not in listed] == []
+    listed = (ROOT / "docs/sweep-files.md").read_text()
+    assert [key for key in (*Cell.model_fields, *Options.model_fields) if f"`{key}" not in listed] == []
