@@ -45,9 +45,9 @@ def warnings(rows: list[Row]) -> list[str]:
             kinds[warning.name].append((row.id, warning))
     lines = []
     for name, ((point, first), *others) in kinds.items():
-        where = f"{point} and {len(others)} more" if others else point
+        more = f"; likewise {len(others)} more" * bool(others)
         lines.append(
-            f"warning: {where}: {first.evidence} [{name}]" + (f"\n    {first.fix}" if first.fix else "")
+            f"warning: {point}: {first.evidence}{more} [{name}]" + f"\n    {first.fix}" * bool(first.fix)
         )
     return lines
 

@@ -7,6 +7,7 @@ from sweeps.records import Cause
 from sweeps.state import Snapshot, State, Status, Try
 
 GROUPS = ("model", "hardware", "engine", "parallelism", "workload")
+PLAN = "plan"  # a label, only where nothing else tells the points of two plans apart
 
 
 @dataclass(kw_only=True)
@@ -67,7 +68,17 @@ def of_run(snapshot: Snapshot) -> list[Row]:
         if key not in known:
             known[key] = _provenance(snapshot, status, attempts.get(attempt))
         rows.append(_row(snapshot, status, known[key]))
+    if len(snapshot.plans) > 1 and _look_alike(rows):
+        for row, status in zip(rows, snapshot.points.values(), strict=True):
+            row.labels = row.labels | {PLAN: str(status.plan)}
     return rows
+
+
+def _look_alike(rows: list[Row]) -> bool:
+    """A changed sweep in an old run may give other settings the same labels."""
+    curves = {(*row.labels.items(), row.deployment) for row in rows}
+    points = {(*row.labels.items(), row.concurrency) for row in rows}
+    return len({curve[:-1] for curve in curves}) < len(curves) or len(points) < len(rows)
 
 
 def _row(snapshot: Snapshot, status: Status, provenance: dict[str, str]) -> Row:

@@ -1,5 +1,6 @@
 """What a command is pointed at: a run, another tool's result file, or a folder of such files."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,10 @@ from sweeps.run import Run
 from sweeps.state import Snapshot
 
 UNKNOWN = "unknown"
+_USUAL_LENGTHS: list[int] = [
+    *(digits * 10**power for digits in (*range(1, 10), 12, 15, 25) for power in range(7)),
+    *(factor * 2**power for factor in (1, 3) for power in range(21)),
+]
 ACCEPTED = "accepted.json"  # in a run: the points that became the baseline with it
 
 
@@ -48,17 +53,28 @@ def of_run(run: Run) -> Source:
 
 def load(path: Path, gpus: int | None = None) -> Source:
     """`gpus` stands in where a result file does not say how many were used."""
+    if gpus is not None and gpus < 1:
+        raise CannotStart("`--gpus` should be 1 or more.")
     for folder in (path, path / "latest"):
         if is_run(folder):
             return of_run(Run.open(folder))
     files = _in_folder(path) if path.is_dir() else {path: _in_file(path)}
     found = [
-        _row(replace(measured, gpus=measured.gpus or gpus), file.resolve(), index)
+        _row(_with_lengths(replace(measured, gpus=measured.gpus or gpus)), file.resolve(), index)
         for file, results in files.items()
         for index, measured in enumerate(results)
     ]
     found.sort(key=lambda row: (row.labels["model"], row.labels["workload"], row.concurrency or 0))
     return Source(path.resolve(), sanity.annotate(found))
+
+
+def told_apart(source: Source) -> Source:
+    """Adds the file's name as a label, if results of several files look alike."""
+    looks = [(row.concurrency, *row.labels.items()) for row in source.rows]
+    if len({*zip(looks, (row.source for row in source.rows), strict=True)}) > len({*looks}):
+        for row in source.rows:
+            row.labels["file"] = os.path.relpath(row.source, source.path)
+    return source
 
 
 def _in_file(path: Path) -> list[Measured]:
@@ -126,14 +142,29 @@ def _row(measured: Measured, file: Path, index: int) -> Row:
     )
 
 
+def _with_lengths(measured: Measured) -> Measured:
+    """A file that names none takes its means, rounded since they differ a little from run to run."""
+    means = _mean_lengths(measured)
+    if (measured.isl and measured.osl) or not means:
+        return measured
+    if all(abs(_usual(mean) / mean - 1) < 0.02 for mean in means):
+        return replace(measured, isl=_usual(means[0]), osl=_usual(means[1]))
+    if all(mean.is_integer() for mean in means):
+        return replace(measured, isl=int(means[0]), osl=int(means[1]))
+    return measured
+
+
 def _workload(measured: Measured) -> str:
     if measured.isl and measured.osl:
         return f"{measured.isl}/{measured.osl}"
-    requests, *totals = map(measured.metrics.get, ("requests_ok", "input_tokens", "output_tokens"))
-    if not requests or not all(totals):
-        return UNKNOWN
-    lengths = [(total or 0) / requests for total in totals]
-    if all(length.is_integer() for length in lengths):
-        return "/".join(f"{length:.0f}" for length in lengths)
-    # Mean lengths differ a little from one run to the next.
-    return "about " + "/".join(f"{float(f'{length:.1g}'):.0f}" for length in lengths)
+    means = _mean_lengths(measured)
+    return "about " + "/".join(f"{float(f'{mean:.1g}'):.0f}" for mean in means) if means else UNKNOWN
+
+
+def _mean_lengths(measured: Measured) -> list[float]:
+    requests, *totals = (measured.metrics.get(n, 0) for n in ("requests_ok", "input_tokens", "output_tokens"))
+    return [total / requests for total in totals] if requests and all(totals) else []
+
+
+def _usual(length: float) -> int:
+    return min(_USUAL_LENGTHS, key=lambda usual: abs(usual - length))

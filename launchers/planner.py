@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from launchers import engines, telemetry
+from launchers.causes.catalogue import catalogue
 from sweeps.bulk import uncollected
 from sweeps.errors import Finding, Rejected, Unsupported
 from sweeps.grid import Entry, Sweep
@@ -93,6 +94,10 @@ def _points(
     entry: Entry, index: int, identity: Identity, launch: Launch, job_per: str, rehearse: bool
 ) -> Iterator[Point]:
     cell = entry.cell
+    if cell.expect and cell.expect.cause not in (known := catalogue().causes):
+        near = get_close_matches(cell.expect.cause, known, 1, cutoff=0.3)
+        fix = f"Did you mean {near[0]}?" if near else "The manual's page on failures lists them."
+        raise Unsupported("unknown-name", "expect.cause", f"no cause is named `{cell.expect.cause}`", fix)
     on_gpus = cell.hardware.vendor != "cpu"
     gpus = sum(role.workers * role.gpus for role in cell.roles.values()) if on_gpus else 0
     slug = re.sub(r"[^A-Za-z0-9_.]+", "_", cell.parallelism.name).strip("_.")[:32] or "job"

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -17,6 +18,7 @@ from msgspec.structs import replace
 from launchers import containers, load, models, quality
 from launchers.schedulers import slurm_cli
 from launchers.schedulers.base import Unreachable
+from launchers.site import survey
 from sweeps.errors import CannotStart
 from sweeps.plan import Plan
 from sweeps.run import Run
@@ -84,6 +86,25 @@ def require_site(plan: Plan) -> None:
         )
     if plan.points[0].simulated and not site.python and not find_spec("dynamo"):
         raise CannotStart("a rehearsal needs Dynamo's mocker. Install Sweep with its extra `rehearse`.")
+
+
+def doubts(plan: Plan) -> Iterator[str]:
+    """Why a job may never leave the queue. A QOS or an administrator can lift these limits."""
+    site = plan.settings().cluster
+    if site.kind != "slurm" or plan.allocation:
+        return
+    with suppress(Unreachable):
+        for partition in survey.partitions():
+            if partition.name != site.partition and (site.partition or not partition.default):
+                continue
+            longest = max(plan.jobs, key=lambda job: job.time_s)
+            if partition.limit_s and longest.time_s > partition.limit_s:
+                asked = f"`{longest.name}` asks for {longest.time_s // 60} min"
+                yield f"{asked}, and {partition.name} allows {partition.limit_s // 60}. Lower `time`."
+            widest = max(plan.jobs, key=lambda job: job.launch.nodes)
+            if widest.launch.nodes > partition.nodes:
+                asked = f"`{widest.name}` needs {widest.launch.nodes} nodes"
+                yield f"{asked}, and {partition.name} has {partition.nodes}. Use `only`."
 
 
 def stage(plan: Plan, origin: Run | None = None) -> Run:

@@ -7,7 +7,7 @@ from launchers import control
 from launchers.advance import Step, advance
 from launchers.schedulers import slurm_cli
 from launchers.schedulers.base import Unreachable
-from launchers.schedulers.local import Local
+from launchers.schedulers.local import Allocation, Local
 from sweep import output, states
 from sweeps.errors import CannotStart
 from sweeps.run import Run
@@ -96,6 +96,8 @@ def drive(run: Run, *, detach: bool, as_json: bool, owns: bool = True) -> int:
         follower = Follower(run)
         if detach and _hand_over(follower):
             output.say(f"Submitted. Follow it with: sweep status {path} --watch")
+            if isinstance(follower.step.scheduler, Allocation):
+                output.say("It runs in your allocation, and stops when that ends.")
             return conclude(snapshot(run), as_json)
         while not follower.poll().finished:
             pass

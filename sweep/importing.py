@@ -48,6 +48,8 @@ def convert(path: Path, key: str | None, library: Library, recipes: Sequence[Pat
             continue
         cell, more = translate(item, known, lambda cell: engines.deploy(cell, Cluster(name="slurm")))
         cells.append(cell)
+        if "/" not in (model := item.entry.cell.model.id):
+            lost.append(f"the model behind the alias {model}: name its folder in the site's `models`")
         lost += more
     lost = list(dict.fromkeys(lost))
     if not cells:

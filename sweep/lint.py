@@ -1,5 +1,6 @@
 """Checks any file that `sweep check` is given: a sweep, a part of one, or another tool's file."""
 
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from sweeps.foreign import formats
 from sweeps.foreign.known import Known
 from sweeps.library import GROUPS, Library
 from sweeps.parts import check_part, group_of
+
+
+def recipes_argument(parser: ArgumentParser) -> None:
+    help_ = "the root of the recipe paths; may repeat"
+    parser.add_argument("--recipes", type=Path, action="append", default=[], metavar="DIR", help=help_)
 
 
 class Linter:

@@ -1,5 +1,7 @@
 """A plan, for people and as JSON."""
 
+import platform
+import re
 import shlex
 from pathlib import Path
 
@@ -107,7 +109,8 @@ def _script(plan: Plan, job: Job, points: list[Point]) -> str:
     parts += [
         f"# wait for {ready.what}: {ready.url} {ready.test or ''}".rstrip() for ready in job.launch.ready
     ]
-    return "\n".join(parts)
+    # An imported image is named after the nodes' processor, which may not be this host's.
+    return re.sub(rf"(?<=-[0-9a-f]{{12}}-){platform.machine()}(?=\.sqsh|\.sif)", "@{cpu}", "\n".join(parts))
 
 
 def _points_by_job(plan: Plan) -> dict[str, list[Point]]:

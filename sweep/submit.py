@@ -37,6 +37,8 @@ def checked_plan(args: Namespace) -> tuple[Plan, list[Finding]]:
 def start(plan: Plan, origin: Run | None = None) -> Run:
     plans.show(plan, SHOWN_POINTS)
     staging.require_site(plan)
+    for doubt in staging.doubts(plan):
+        output.errors.print(f"warning: a job may never start: {doubt}")
     run = staging.stage(plan, origin)
     output.say(f"Run folder: {states.path_of(run)}\n")
     return run

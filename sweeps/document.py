@@ -103,8 +103,12 @@ class Document:
             first: dict[str, int] = {}
             for key, _ in node.value:
                 name, line = str(key.value), key.start_mark.line + 1
+                if "_" in name and name.islower() and "/" not in name:  # a flag may be spelled either way
+                    name = name.replace("_", "-")
                 if name in first and key.tag != TAG + "merge":
-                    message = f"`{name}` is already set on line {first[name]}; YAML would keep only one"
+                    message = (
+                        f"`{key.value}` is already set on line {first[name]}, and only one would be kept"
+                    )
                     findings.append(
                         Finding("duplicate-key", "error", message, "Remove or rename one.", self.file, line)
                     )

@@ -129,7 +129,7 @@ class Grid:
             settings = _force(settings, forced) | concurrency
             if any(layer.interpolates for layer in layers):
                 settings = interpolate(settings, layers, self.context)
-            cell = typed(Cell, settings, layers)
+            cell = typed(Cell, settings, layers, self.source.place)
             labels = {group: getattr(cell, group).name + member.tag for group, member in chosen.items()}
             labels |= {".".join(map(str, layer.key)): _label(layer.source.value) for layer in values}
             yield Entry(cell, labels, layers)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from sweeps.errors import Finding, Rejected
+from sweeps.errors import Finding, Place, Rejected
 from sweeps.layers import Key, Layer, Source, dotted, place_of
 from sweeps.merge import Tree, flag_name
 from sweeps.spec.cell import Cell, Options
@@ -39,7 +39,8 @@ def interpolate(tree: Tree, layers: Sequence[Layer], context: Tree) -> Tree:
     return {key: resolved[key] for key in tree}
 
 
-def typed(kind: type[S], tree: Tree, layers: Sequence[Layer]) -> S:
+def typed(kind: type[S], tree: Tree, layers: Sequence[Layer], home: Place | None = None) -> S:
+    """`home` is where a missing top-level key belongs."""
     try:
         return kind.model_validate(tree)
     except ValidationError as error:
@@ -47,7 +48,8 @@ def typed(kind: type[S], tree: Tree, layers: Sequence[Layer]) -> S:
         for detail in error.errors():
             key = _key(detail, tree)
             rule, message, fix = _explain(detail, key, None if kind in (Cell, Options) else kind)
-            findings.setdefault(key, Finding(rule, "error", message, fix, *place_of(layers, key)))
+            place = home if home and rule == "missing-key" and len(key) == 1 else place_of(layers, key)
+            findings.setdefault(key, Finding(rule, "error", message, fix, *place))
         raise Rejected(*findings.values()) from None
 
 
@@ -125,6 +127,9 @@ def _explain(detail: ErrorDetails, key: Key, root: Root) -> tuple[str, str, str]
         return "bad-value", f"`{name}` should be text, but was read as {given!r}", "Put it in quotes."
     if kind == "string_pattern_mismatch":
         return "bad-value", f"`{name}` cannot be {given!r}", "Remove line breaks and stray characters."
+    if kind == "int_parsing":
+        fix = "Write a list in brackets: [4, 16]." if "," in given else "Correct the value."
+        return "bad-value", f"`{name}` should be a whole number, not {given!r:.80}", fix
     problem = re.sub(r"^(Input |Value error, )| or instance of \w+", "", detail["msg"])
     problem = problem.replace("a valid dictionary", "a mapping")
     if key and key[-1] in ("requests", "warmup"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from analysis.checks import conversions, labels, lore, order, repeats, secrets, time_limit
+from analysis.checks import answers, conversions, labels, lore, order, repeats, secrets, time_limit
 from analysis.checks.catalogue import catalogue
 from analysis.checks.silence import Silence
 from sweeps.bulk import uncollected
@@ -24,6 +24,7 @@ def check(sweep: Sweep, plan: Plan, earlier: list[Finding]) -> list[Finding]:
         *earlier,
         *_of_grid(sweep, plan, lore.Lore(sweep.folders)),
         *labels.check(sweep),
+        *answers.check(sweep),
         *time_limit.check(sweep, plan),
         *secrets.by_name(sweep),
         *(finding for document in sweep.documents for finding in conversions.check(document, hydra=True)),
@@ -56,9 +57,8 @@ def settle(
     firm: Iterable[Finding] = (),
 ) -> list[Finding]:
     silence = Silence(documents)
-    alike: dict[
-        object, Finding
-    ] = {}  # what differs only in its numbers is one mistake, seen from several cells
+    # What differs only in its numbers is one mistake, seen from several cells.
+    alike: dict[object, Finding] = {}
     for finding in (*firm, *(finding for finding in found if not silence.covers(finding))):
         gist = re.sub(r"(?<![\w.`])\d+", "", finding.message)
         alike.setdefault((finding.rule, finding.file, finding.line, gist), finding)

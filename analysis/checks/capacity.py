@@ -30,8 +30,9 @@ def limits(cell: Cell, name: str, kind: str | None, flag: Flags, ranks: int) -> 
     token_bytes = (shape.kv_bytes_bf16 if is_bf16 else shape.kv_bytes_fp8 or shape.kv_bytes_bf16) or nan
     tokens = min(pool * shards / token_bytes, flag("max-total-tokens", float("inf")))
     length = (load.isl - load.shared_prefix + load.osl) * (1 + load.range_ratio) / 2
+    context = flag(_CONTEXT.get(kind or "", ""), nan)
     return {
-        "context": flag(_CONTEXT.get(kind or "", ""), nan),
+        "context": nan if (kind, context) == ("vllm", -1) else context,  # as much as fits
         "request_cap": _cap(kind, flag, ranks) * role.workers,
         "weights_gib": weights / GIB,
         "budget_gib": budget / GIB,

@@ -2,7 +2,7 @@
 Files:
   duplicate-key:
     severity: error
-    why: A key appears twice in one mapping, at any depth. PyYAML keeps the last and says nothing.
+    why: A key appears twice in one mapping, at any depth, or a flag in two spellings. PyYAML keeps the last and says nothing.
     fix: Remove or rename one.
   unknown-key:
     severity: error
@@ -32,7 +32,7 @@ Files:
     severity: error, warning
     why: >-
       YAML reads `4:00:00` as 14400 and `010` as 8 (errors). It reads `no` as false, and `1.10`, `1234e56` or `0xff`
-      as numbers (warnings, raised only where text may be meant).
+      as numbers (warnings, for variables and for keys such as `version`, `revision` and `name`).
     fix: Put it in quotes.
   secret-in-plan:
     severity: error
@@ -96,7 +96,7 @@ Labels and recipes:
     severity: error, warning
     why: >-
       A name or label says one thing and the settings another: disaggregated or not, MTP or not, the model or the precision.
-      One aggregated item under a disaggregated InferenceX key is a warning.
+      One aggregated item under a disaggregated InferenceX key is a warning, and so is a name such as `tp4` or `8k1k` on other sizes.
     fix: Correct whichever is wrong.
   missing-recipe:
     severity: error
@@ -105,7 +105,7 @@ Labels and recipes:
   recipe-mismatch:
     severity: error
     why: >-
-      A recipe's concurrency, lengths, workers, sizes, speculation, precision or engine differ from its InferenceX entry.
+      A recipe's concurrency, lengths, workers, sizes, speculation, model, precision or engine differ from its InferenceX entry.
       The recipe decides what runs and the entry labels the result.
     fix: Make the two agree.
 Layouts:

@@ -54,9 +54,7 @@ def _harm(node: yaml.Node, name: str, hydra: bool) -> tuple[Severity, str, str] 
         return None if str(value) == text else ("warning", f"the number {value}", quote)
     if re.fullmatch(r"[-+]?0\d+", text) and int(text) != value:
         return "error", f"{value}, in octal", f'Write {int(text)}, or "{text}" in quotes.'
-    if (
-        text.lower().startswith(("0x", "0b")) and name.rpartition(".")[2].isupper()
-    ):  # a variable is text: a mask such as 0xff
+    if name.rpartition(".")[2].isupper() and str(value) != text:  # a variable is text
         return "warning", f"the number {value}", quote
     return None
 

@@ -13,8 +13,10 @@ from packaging.version import InvalidVersion, Version
 
 from analysis.checks import capacity
 from sweeps.foreign.flags import Flags, attention_ranks
+from sweeps.foreign.known import tagged_version
 from sweeps.plan import Launch
 from sweeps.spec.cell import Cell
+from sweeps.spec.workload import amount
 
 
 def facts(cell: Cell, name: str, launch: Launch | None) -> dict[str, Any]:
@@ -29,6 +31,7 @@ def facts(cell: Cell, name: str, launch: Launch | None) -> dict[str, Any]:
     known = {
         "engine": kind,
         "version": version,
+        "image_version": tagged_version(cell.engine.image or ""),
         "dynamo": bool(cell.engine.dynamo),
         "since": since,
         "before": _comparer(version, operator.lt),
@@ -72,12 +75,19 @@ def facts(cell: Cell, name: str, launch: Launch | None) -> dict[str, Any]:
         "range_ratio": load.range_ratio,
         "chat_template": load.chat_template or load.api == "chat",
         "concurrency": max(cell.concurrency, default=math.nan),
+        "requests": _requests(cell),
         "points": len(cell.concurrency),
         "min": lambda *values: math.nan if any(map(math.isnan, values)) else min(values),
         "max": lambda *values: math.nan if any(map(math.isnan, values)) else max(values),
         "ceil": lambda value: -(-value // 1),
     }
     return known | _client(cell, launch) | capacity.limits(cell, name, kind, flag, ranks)
+
+
+def _requests(cell: Cell) -> float:
+    if cell.search or cell.workload.rate or not cell.concurrency:  # then the concurrency is only a cap
+        return math.nan
+    return amount(cell.workload.requests, max(cell.concurrency))
 
 
 def _stage_starts(layers: int, stages: int, partition: str | None) -> list[int]:

@@ -3,6 +3,7 @@
 NAMES = {
     "engine, version, dynamo": "The engine's kind (none where its flags are unknown), its version, "
     "and whether it runs under Dynamo.",
+    "image_version": "The engine's version by the tag of its official image, or none.",
     "since, before": "`since('0.5.20')`, `before('0.26')`: both are false where the version is unknown.",
     "flag, env": "`flag('page-size', 1)`, `env('NAME')`: the worker's effective value, or the default. "
     "With a number as default the result is a number. A dot looks inside a mapping or JSON.",
@@ -18,6 +19,7 @@ NAMES = {
     "speculates, pinned": "Whether it speculates, and its pinned acceptance length or 0.",
     "isl, osl, range_ratio, chat_template, random_prompts": "From the workload.",
     "concurrency, points": "The cell's highest concurrency, and its number of points.",
+    "requests": "The timed requests at that concurrency, in a closed loop without `search`.",
     "client, client_flag": "The load generator's name, and its flags as `flag` gives the engine's.",
     "checks_answers, images": "Whether answers are scored or compared; whether any request has an image.",
     "context, request_cap": "The longest sequence that a worker takes; the most requests that the role runs.",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from analysis.rows import Row
+from analysis.rows import PLAN, Row
 
 
 class Difference(NamedTuple):
@@ -16,7 +16,7 @@ class Difference(NamedTuple):
 
 
 def _labelled(row: Row) -> Hashable:
-    return row.series, *row.labels.items()
+    return row.series, *(label for label in row.labels.items() if label[0] != PLAN)
 
 
 def distinct(rows: list[Row]) -> list[Row]:

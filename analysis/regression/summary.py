@@ -25,6 +25,8 @@ def worst_first(change: Change) -> tuple[int, float]:
 def headline(changes: list[Change]) -> str:
     judged = any(change.verdict != "unknown" for change in changes)
     word = "Regression" if regressed(changes) else "No regression" if judged else "No verdict"
+    if not any(change.base and change.new for change in changes):
+        word += ", as no point was measured on both sides"
     marks = sorted({mark for change in changes for mark in change.row.marks})
     return f"{word}: {tally(c.verdict for c in changes)}" + (f" ({', '.join(marks)})" if marks else "")
 
@@ -40,7 +42,7 @@ def table(changes: list[Change]) -> Table:
             change.verdict,
             figure(change.baseline("output_tok_s")),
             figure(_rate(change)),
-            *(f"{change.shifts[name]:+.1%}" if name in change.shifts else None for name in METRICS),
+            *(f"{change.shifts[name]:+z.1%}" if name in change.shifts else None for name in METRICS),
             "; ".join(filter(None, [*change.row.marks, change.reason])),
         ]
         for change in sorted(changes, key=worst_first)

@@ -72,11 +72,13 @@ def share(court: Court, status: Status) -> Iterator[Ruling]:
     assert status.result
     point = status.point
     for check in [check for check, word in status.result.checks.items() if word == ELSEWHERE]:
-        gate = court.cell(status).gates.get(check.removeprefix("accuracy_"))
+        cell = court.cell(status)
+        gate = cell.gates.get(check.removeprefix("accuracy_"))
+        at = gate.among(cell.concurrency) if gate else []
         gated = [
             other
             for other in court.deployments[point.deployment]
-            if other.point.labels == point.labels and gate and other.point.concurrency in gate.concurrency
+            if other.point.labels == point.labels and other.point.concurrency in at
         ]
         gated.sort(key=lambda one: nearness(one, status))
         found = [

@@ -20,7 +20,7 @@ _FIXES = {
     "parity": "Read parity.json in both points' folders, and undo their differences one at a time.",
     "accuracy": "Read the answers in the point's folder, and compare its settings with the reference's.",
     "unchecked": "Have the point that it depends on measured, with `sweep resume` or without `only`.",
-    "inconclusive": "Ask more questions: raise the gate's `limit`.",
+    "inconclusive": "Ask more questions: raise the gate's `limit`, or add to its file.",
 }
 
 

@@ -12,6 +12,22 @@
   at: [ep]
   message: "ep {{ ep }} does not divide the worker's {{ gpus }} GPUs"
   fix: Choose an ep that divides tp.
+- rule: bad-parallelism
+  severity: error
+  when: pp > layers
+  at: [pp]
+  message: "the model's {{ layers }} layers cannot fill {{ pp }} pipeline stages"
+  fix: Lower pp.
+
+- rule: bad-value
+  severity: error
+  engine: [sglang, trtllm, vllm]
+  let:
+    share: flag('mem-fraction-static', flag('gpu-memory-utilization', flag('kv_cache_config.free_gpu_memory_fraction', 1)))
+  when: share > 1 or share < 0
+  at: [args.mem-fraction-static, args.gpu-memory-utilization, args.kv_cache_config.free_gpu_memory_fraction]
+  message: "the memory fraction is {{ share }}, and should be from 0 to 1"
+  fix: Write 85% as 0.85.
 
 - rule: weights-do-not-fit
   when: weights_gib > budget_gib
@@ -47,8 +63,15 @@
   engine: sglang
   when: request_cap == 0
   at: [args.max-running-requests]
-  message: "`max-running-requests` is shared by {{ attention_dp }} attention ranks, which leaves each none"
-  fix: Under attention DP, give SGLang at least one request for each rank.
+  message: "`max-running-requests` leaves an attention rank none; there are {{ attention_dp }}"
+  fix: Give SGLang at least one request for each rank.
+
+- rule: too-few-requests
+  when: requests < concurrency
+  at: [workload.requests, concurrency]
+  message: "{{ requests }} requests never reach the concurrency {{ concurrency }}"
+  fix: Send more, or give a multiple of the concurrency, such as 10x.
+  why: A point has fewer requests than streams, so it measures a lower concurrency than its label says.
 
 - rule: context-too-short
   severity: error

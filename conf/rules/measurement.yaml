@@ -13,6 +13,14 @@
   message: the answers of dummy weights cannot be checked
   fix: Load the real weights.
 
+- rule: image-version
+  engine: [sglang, trtllm, vllm]
+  when: image_version and version and image_version.split('.post')[0] not in version
+  at: [image]
+  message: "the image has {{ engine }} {{ image_version }}, but flags are spelled for {{ version }}"
+  fix: Set `engine.version` to the image's.
+  why: The tag of an engine's official image names another release than `engine.version`, which decides how flags are spelled.
+
 - rule: unpinned-acceptance
   when: >-
     role != 'prefill' and speculates and random_prompts and not pinned and not checks_answers

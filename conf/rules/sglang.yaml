@@ -165,7 +165,7 @@
   when: lacks('cuda-graph-max-bs', '0.5.20')
   at: [args.cuda-graph-max-bs]
   message: "SGLang {{ version }} has no `cuda-graph-max-bs`; it is `cuda-graph-max-bs-decode`"
-  fix: &removed Use the new spelling, or pin an older image. For a patched build, list the name in `engine.supports`.
+  fix: &removed Use the new spelling, or an older `engine.version`. For a patched build, list the name in `engine.supports`.
   why: >-
     A flag or variable is gone from this version. SGLang refuses to start; vLLM ignores VLLM_USE_V2_MODEL_RUNNER from 0.34,
     so both arms of a comparison are the same run.

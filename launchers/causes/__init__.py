@@ -19,7 +19,9 @@ _ERROR = re.compile(r"error|exception|fatal|panic|abort|killed", re.IGNORECASE)
 _SLURM = re.compile(r"(srun|slurmstepd[^:]*): ")
 
 
-def classify(logs: dict[str, Path], died: str | None, ready_at: float | None) -> Cause | None:
+def classify(
+    logs: dict[str, Path], died: str | None, ready_at: float | None, status: int | None = None
+) -> Cause | None:
     """The first real error in any step's log. `died` names the step that ended unasked, if one did."""
     logs = {step: path for step, path in logs.items() if path.is_file()}
     total = sum(path.stat().st_size for path in logs.values())
@@ -36,7 +38,7 @@ def classify(logs: dict[str, Path], died: str | None, ready_at: float | None) ->
         _, line, step, cause = min(found, key=lambda one: (RANKS.index(one[0]), one[1].at or math.inf))
         node = cause.node if cause.name == "node_failed" else line.node  # a dead node logs nothing
         return replace(cause, node=node, step=step, tail=tail(logs[step]))
-    return _unexplained(died, last, ready_at) if died else None
+    return _unexplained(died, last, ready_at, status) if died else None
 
 
 def classify_text(text: str) -> Cause | None:
@@ -87,11 +89,12 @@ def _first_errors(path: Path, total: int, ready_at: float | None) -> list[tuple[
     return first
 
 
-def _unexplained(step: str, last: list[Line], ready_at: float | None) -> Cause:
-    recent = [line for line in last if _counts(line, ready_at)]
-    own = [line for line in recent if not _SLURM.match(line.text)]
-    telling = [line for line in own if _ERROR.search(line.text)] or (own if ready_at is None else recent)
-    line = telling[-1] if telling else Line(f"{step} ended unasked", node=last[-1].node if last else None)
+def _unexplained(step: str, last: list[Line], ready_at: float | None, status: int | None) -> Cause:
+    own = [line for line in last if _counts(line, ready_at) and not _SLURM.match(line.text)]
+    how = f"{step} ended unasked" + ("" if status is None else f", with status {status}")
+    how += f", after: {own[-1].text}" if own else ""
+    telling = [line for line in own if _ERROR.search(line.text)]
+    line = telling[-1] if telling else Line(how, node=last[-1].node if last else None)
     name = "unknown" if step == "client" else "engine_crashed"
     return named(name, line.text[:LONGEST_LINE], node=line.node, step=step, tail=_texts(last))
 

@@ -271,7 +271,7 @@ causes:
     patterns:
       - any: [illegal memory access, CUDA_ERROR_ILLEGAL_ADDRESS, device-side assert triggered]
         fix: A kernel crashed. Go back to the last image that worked, and report it to the engine's makers.
-      - {any: [Segmentation fault, exit code 139], rank: last_words}
+      - {any: [Segmentation fault, exit code 139], rank: last_words, fix: It had a segmentation fault. Go back to the last image that worked.}
       - any:
           - EngineDeadError
           - Engine core initialization failed
@@ -322,7 +322,7 @@ causes:
   submit_failed:
     means: Slurm refused the job.
     retry: never
-    fix: The evidence has sbatch's reason. Mend the site file, and try it with `sweep doctor`.
+    fix: Mend what the evidence names. `sweep doctor` tries the site file.
     patterns:
       - any: [QOSMaxSubmitJob, AssocMaxSubmitJob, AssocGrpSubmitJobs, QOSGrpSubmitJobs]
         rank: reply
@@ -418,4 +418,4 @@ causes:
   inconclusive:
     means: A warning that a score is beyond its limit, but its interval is not.
     retry: never
-    fix: "Ask more questions: raise the gate's `limit`."
+    fix: "Ask more questions: raise the gate's `limit`, or add to its file."

@@ -44,10 +44,7 @@ class GuestTrial(Trial):
             _call(subject, order)
             ended = time.time()
             self._spent["measuring"] += ended - began
-            try:
-                measured = outside.read(peers.result_file(order))[-1]
-            except CannotStart as error:
-                raise _failed(str(error), "Have the client write its result to `{result}`.") from None
+            measured = _result(order)
             found = counters.engine_metrics(before, counters.scrape(subject)) | measured.metrics
             cause = measured.cause or _objection(subject, order, found)
             repeats.append(found)
@@ -86,6 +83,19 @@ class GuestTrial(Trial):
 
 def _failed(evidence: str, fix: str, tail: list[str] | None = None) -> Failure:
     return Failure(Cause(name="client_failed", evidence=evidence, fix=fix, tail=tail or []))
+
+
+def _result(order: peers.Order) -> outside.Measured:
+    path, fix = peers.result_file(order), "Have the client write its result to `{result}`."
+    if not path.exists():
+        raise _failed(f"the client wrote no {path}", fix)
+    try:
+        measured = outside.read(path)[-1]
+    except CannotStart as error:
+        raise _failed(str(error), fix) from None
+    if not measured.cause and "output_tok_s" not in measured.metrics:
+        raise _failed(f"{path} has no output throughput", fix)
+    return measured
 
 
 def _call(subject: Subject, order: peers.Order) -> None:
@@ -161,20 +171,25 @@ def _cpu(process: psutil.Popen) -> float:
 
 
 def _objection(subject: Subject, order: peers.Order, found: dict[str, float]) -> Cause | None:
-    """A command of the user's, or their own data, may send what it likes."""
     ok = found.get("requests_ok", 0)
-    if subject.cell.client == "command" or peers.own_data(subject) or not ok:
-        return None
-    if ok < order.requests and not {"num-prompts", "request-count"} & set(subject.cell.client_args):
+    own_count = {"num-prompts", "request-count"} & set(subject.cell.client_args)
+    if 0 < ok < order.requests and _was_told(subject, "{requests}") and not own_count:
         found["requests_failed"] = order.requests - ok
         evidence = f"{order.requests - ok:.0f} of {order.requests} requests failed"
         return Cause(name="requests_failed", evidence=evidence, fix=f"Read {order.folder}/client.log.")
-    mean, least = found.get("output_tokens", 0) / ok, int(order.osl * subject.cell.workload.range_ratio)
-    if (
-        subject.cell.engine.dialect.force_length != "none"
-        and not 0.98 * least - 1 <= mean <= 1.02 * order.osl + 1
-    ):
-        evidence = f"outputs have {mean:.0f} tokens on average, for an osl of {order.osl}"
-        fix = "See that the server heeds `engine.dialect.force_length`."
-        return Cause(name="wrong_output_length", evidence=evidence, fix=fix)
+    forced = subject.cell.engine.dialect.force_length != "none" and _was_told(subject, "{osl}")
+    if forced and ok and "output_tokens" in found:
+        mean, least = found["output_tokens"] / ok, int(order.osl * subject.cell.workload.range_ratio)
+        if not 0.98 * least - 1 <= mean <= 1.02 * order.osl + 1:
+            evidence = f"outputs have {mean:.0f} tokens on average, for an osl of {order.osl}"
+            fix = "See that the server heeds `engine.dialect.force_length`."
+            return Cause(name="wrong_output_length", evidence=evidence, fix=fix)
     return None
+
+
+def _was_told(subject: Subject, placeholder: str) -> bool:
+    """A command of the user's, or their own data, may otherwise send what it likes."""
+    cell = subject.cell
+    if cell.client == "command":
+        return placeholder in str([cell.client_command, cell.client_args])
+    return not peers.own_data(subject)

@@ -12,7 +12,7 @@ TIMELINE_ROWS = 120
 
 
 def tpot_s(record: Record) -> float | None:
-    if record.ttft_s is None or (record.output_tokens or 0) < 2:
+    if record.ttft_s is None or record.chunks < 2 or (record.output_tokens or 0) < 2:
         return None
     return (record.e2e_s - record.ttft_s) / ((record.output_tokens or 0) - 1)
 

@@ -26,7 +26,7 @@ _REFUSALS = (
         "Set `engine.dialect.force_length` to `none`, or to `generation_config` for `transformers serve`.",
     ),
     ("stream_options|include_usage", "Set `engine.dialect.body: {stream_options: null}`."),
-    ("^HTTP 40[13]", "Name the variable that holds the server's key in `engine.api_key_env`."),
+    ("^HTTP 40[13]", "See that `engine.api_key_env` names a variable with a key that the server takes."),
     (
         "context|too long|max_model_len|max_seq_len",
         "Lower `isl` or `osl`, or raise the engine's context length.",

@@ -42,7 +42,7 @@ class Wire:
         key = api_key(subject)
         headers = f"Host: {url.netloc.rpartition('@')[2]}\r\nUser-Agent: infersweep\r\n"
         headers += "Content-Type: application/json\r\n" + (f"Authorization: Bearer {key}\r\n" if key else "")
-        base = quote(url.path, safe="/%:@")
+        base = quote(url.path, safe="/%:@!$&'()*+,;=")
         query = f"?{url.query}" if url.query else ""
         self._heads = {
             chat: f"POST {base}{path}{query} HTTP/1.1\r\n{headers}".encode() for chat, path in PATHS.items()

@@ -26,7 +26,10 @@ class Repetition(NamedTuple):
 def flaw(text: str) -> Flaw | None:
     if not text.strip():
         return Flaw("empty", "is empty")
-    return _loop(text) or _garbage(text[-WINDOW:])
+    found = _loop(text) or _counting(text[-WINDOW:]) or _garbage(text[-WINDOW:])
+    if not found and all(mark.isspace() or unicodedata.category(mark)[0] == "P" for mark in text):
+        return Flaw("empty", f"is only {text[:40]!r}")
+    return found
 
 
 def ends_on_a_repeat(text: str) -> bool:
@@ -40,7 +43,12 @@ def _unnumbered(text: str) -> str:
     return _ITEM_NUMBER.sub(r"\1N", text[-WINDOW:])
 
 
-def _loop(whole: str) -> Flaw | None:
+def _counting(text: str) -> Flaw | None:
+    """One sentence without end, in which only numbers change. Rows of tables and of JSON have fewer words."""
+    return _loop(re.sub(r"\d+", "N", text), fewest_words=8, fewest_repeats=8)
+
+
+def _loop(whole: str, fewest_words: int = 0, fewest_repeats: int = 0) -> Flaw | None:
     text = _unnumbered(whole)
     codes = np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
     for period in range(1, len(text) // 3 + 1):
@@ -50,6 +58,11 @@ def _loop(whole: str) -> Flaw | None:
         found = Repetition(start, int(breaks[longest + 1]) - 1 - start + period, period)
         if _runs_away(found, len(text)):
             unit = text[start : start + period]
+            if (
+                len(re.findall(r" [a-z]+(?= )", unit)) < fewest_words
+                or found.length < fewest_repeats * period
+            ):
+                return None
             size = f"{lines} lines" if (lines := unit.count("\n")) > 1 else f"{period} characters"
             return Flaw("loop", f"repeats {unit[:120]!r} ({size}) {found.length // period} times")
     return None
@@ -74,6 +87,8 @@ def _garbage(text: str) -> Flaw | None:
         what = "a jumble of scripts"
     elif _random_characters(text):
         what = "random characters"
+    elif _few_words(text):
+        what = "a few words in no order"
     elif _random_tokens(text):
         what = "unrelated pieces of words"
     else:
@@ -100,6 +115,13 @@ def _random_characters(text: str) -> bool:
         and in_words < 0.15 * len(text)
         and len(set(text)) > 25
     )
+
+
+def _few_words(text: str) -> bool:
+    """A grid or a column of yes and no has few words too, but many lines or signs."""
+    words = re.findall(r"[A-Za-z]{2,}", text)
+    mostly_words = sum(map(len, words)) + len(words) > 0.8 * len(text)
+    return len(words) >= 80 and mostly_words and len(set(words)) <= 8 and text.count("\n") < len(words) / 20
 
 
 def _random_tokens(text: str) -> bool:

@@ -37,12 +37,6 @@ def stage(plan: Plan, cells: dict[int, Cell], run: Run) -> None:
 
 def _needs_reference(cell: Cell) -> bool:
     drops = any(gate.max_drop is not None for gate in cell.gates.values())
-    if drops and all(reference.transformers for reference in cell.reference):
-        raise CannotStart("`max_drop` needs a measured reference. Add `reference: {match: …}` or `{run: …}`.")
-    if cell.parity and not cell.reference:
-        raise CannotStart(
-            "`parity` needs a reference. Add `reference:` with `match`, `run` or `transformers`."
-        )
     return (drops or bool(cell.parity)) and not pinned(cell)
 
 

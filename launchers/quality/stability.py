@@ -17,7 +17,7 @@ def judge(timeline: dict[str, list[float | None]]) -> Verdict:
         return Verdict("too short to judge")
     level = tpot / _expected(tpot, prefilling)
     low, high = np.percentile(level, [10, 90])
-    first, *_, last = (float(np.median(part)) for part in np.array_split(level, 3))
+    first, *_, last = (float(part.mean()) for part in np.array_split(level.clip(low, high), 3))
     metrics = {"tpot_swing": float(high / low), "tpot_drift": last / first}
     span = f"between {time_s[0]:.0f} s and {time_s[-1]:.0f} s, beyond what prefill explains"
     if max(last / first, first / last) > MAX_DRIFT and abs(last - first) > (high - low) / 2:

@@ -24,7 +24,7 @@ SUBMITTING_S = 15
 def script(attempt: Attempt, task: Task) -> Script:
     site = Cluster.model_validate(task.options["cluster"])
     flags = job_flags(task.job, site, task.name, task.exclude) | {"chdir": task.workdir}
-    if task.deadline and "time" not in site.sbatch:
+    if task.deadline:
         # Slurm drops a queued job once it could not end by this time, and that wakes the watcher.
         slack_s = 60 * -(-task.job.time_s // 60) + SUBMITTING_S
         flags["deadline"] = f"now+{max(0, round(task.deadline - time.time())) + slack_s}"

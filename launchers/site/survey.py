@@ -4,11 +4,14 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from launchers.schedulers import slurm_cli
+
 # Read-only, and each line of output says what it is, so that it can run here or over SSH.
 SCRIPT = r"""
 say() { sed "s/^/$1 /"; }
 exec 2>/dev/null
-for program in sinfo apptainer docker; do command -v $program >/dev/null && echo "has $program"; done
+for program in sinfo apptainer; do command -v $program >/dev/null && echo "has $program"; done
+command -v docker >/dev/null && [ -w /var/run/docker.sock -o -n "$DOCKER_HOST" ] && echo "has docker"
 srun --help | grep -q -e --container-image && echo "has pyxis"
 nvidia-smi --query-gpu=name --format=csv,noheader | say gpu
 if found=$(sinfo --noheader --exact --format='%P|%a|%l|%D|%G|%f' 2>&1); then
@@ -69,6 +72,11 @@ def read(output: str) -> Survey:
             if (gpus := sum(map(int, counts))) > partition.gpus:
                 partition.gpus, partition.labels = gpus, f"{row[4]} {row[5]} {name}"
     return found
+
+
+def partitions() -> list[Partition]:
+    listed = slurm_cli.call("sinfo", "--noheader", "--exact", "--format=partition %P|%a|%l|%D|%G|%f")
+    return [*read(listed).partitions.values()]
 
 
 def _seconds(limit: str) -> int | None:

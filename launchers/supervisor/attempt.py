@@ -136,8 +136,8 @@ class Supervisor:
         time.sleep(LAST_WORDS_S)
         optional = {step.name for step in self.task.job.launch.steps if step.optional}
         logs = {name: self.crew.log(name) for name in self.crew.members if name not in optional}
-        died = error.step if isinstance(error, Died) else None
-        found = causes.classify(logs, died, self.progress.ready)
+        died, status = (error.step, error.status) if isinstance(error, Died) else (None, None)
+        found = causes.classify(logs, died, self.progress.ready, status)
         if isinstance(error, Failure):
             return found or self._with_last_lines(error.cause)
         assert found

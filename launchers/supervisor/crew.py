@@ -24,7 +24,7 @@ _LABEL = re.compile(rb" *(\d+): ")
 class Died(Exception):
     def __init__(self, step: str, status: int) -> None:
         super().__init__(f"{step} ended with status {status}")
-        self.step = step
+        self.step, self.status = step, status
 
 
 @dataclass

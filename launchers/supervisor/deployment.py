@@ -84,6 +84,11 @@ class Deployment:
             commands.hosts = [replace(surveyed[0][0], address="127.0.0.1", devices=devices or [])]
         commands.first_port, self._reservation = reserve_ports(self.launch.ports, busy)
         self.progress.hosts = commands.hosts
+        for host in commands.hosts:
+            if 0 < len(host.devices) < (needed := self.launch.gpus_per_node):
+                evidence = f"the job needs {needed} GPUs a node, and holds {len(host.devices)}"
+                fix = "Ask for more: in `salloc`, or in the site's `sbatch` flags."
+                raise Failure(causes.named("bad_argument", evidence, node=host.name, fix=fix))
 
     def _start_steps(self, deadline: float) -> None:
         fill, steps = self.commands.fill, self.launch.steps

@@ -21,12 +21,18 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("limits", nargs="*", metavar="LIMIT", help="ttft_p99_ms=2000, tok_s_per_user=50")
     help_ = "of a GPU-hour, for all hardware or for one"
     parser.add_argument("--price", action="append", default=[], metavar="[HARDWARE=]PRICE", help=help_)
+    parser.add_argument(
+        "--gpus", type=int, metavar="N", help="the GPUs used, for result files that do not say"
+    )
 
 
 def run(args: Namespace) -> int:
     limits = _amounts(args.limits, best.LIMITS, "limit")
-    rows = sources.load(args.run).rows
-    prices = _amounts(args.price, ["", *dict.fromkeys(row.labels["hardware"] for row in rows)], "price")
+    rows = sources.told_apart(sources.load(args.run, args.gpus)).rows
+    hardware = sorted({row.labels["hardware"] for row in rows} - {sources.UNKNOWN})
+    prices = _amounts(args.price, ["", *hardware], "price")
+    if prices and not any(row.gpus for row in rows):
+        output.errors.print("No cost is given, since no point has GPUs. For result files, add `--gpus N`.")
     choices = best.choose(rows, limits, prices)
     for choice in choices:
         output.say(_text(choice, limits))
@@ -41,7 +47,7 @@ def _amounts(words: list[str], names: list[str], what: str) -> dict[str, float]:
         name, _, text = word.rpartition("=")
         if name not in names:
             near = get_close_matches(name or text, names, 1) or [names[-1]]
-            raise CannotStart(f"`{word}` is no {what} here. Write it like `{near[0]}=50`.")
+            raise CannotStart(f"`{word}` is no {what} here. Write it like `{f'{near[0]}=50'.lstrip('=')}`.")
         try:
             found[name] = float(text)
         except ValueError:

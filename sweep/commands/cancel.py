@@ -12,6 +12,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     found = judged(follow.stop(Run.open(args.run)))
+    output.say(f"The run has {states.tally(found)}.")
     if args.json:
         output.emit(states.as_json(found))
     return 0

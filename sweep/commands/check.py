@@ -8,7 +8,7 @@ from pathlib import Path
 
 from analysis.checks.catalogue import catalogue
 from sweep import output
-from sweep.lint import Linter
+from sweep.lint import Linter, recipes_argument
 from sweep.review import fails
 from sweeps.errors import CannotStart, Finding
 from sweeps.library import Library
@@ -19,14 +19,7 @@ def arguments(parser: ArgumentParser) -> None:
         "words", nargs="*", metavar="FILE|KEY=VALUE", help="files or +sweep=NAME, and overrides"
     )
     parser.add_argument("--strict", action="store_true", help="exit 1 on warnings too")
-    parser.add_argument(
-        "--recipes",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="the root of the recipe paths; may repeat",
-    )
+    recipes_argument(parser)
     parser.add_argument(
         "--github", action="store_true", help="print GitHub annotations; the default in Actions"
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sweep import output
 from sweep.importing import convert
-from sweep.lint import Linter
+from sweep.lint import Linter, recipes_argument
 from sweep.review import fails
 from sweeps.errors import CannotStart
 from sweeps.library import Library
@@ -15,14 +15,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--key", help="a config's key; for a recipe, one of its variants or the sweep's name")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write DIR/sweep/KEY.yaml (default: ./conf)")
-    parser.add_argument(
-        "--recipes",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="the root of the recipe paths; may repeat",
-    )
+    recipes_argument(parser)
 
 
 def run(args: Namespace) -> int:

@@ -34,7 +34,8 @@ def run(args: Namespace) -> int:
             for line in deque(log, args.lines) if args.lines > 0 else log:
                 print(_with_clock(line.rstrip("\n")))
     if not logs:
-        output.say(f"There are no such logs. The run has {states.tally(found)}.")
+        steps = sorted({path.stem for one in found.tries for path in one.attempt.logs.glob("*.log")})
+        output.say(f"There are no such logs. The steps that have started: {', '.join(steps) or 'none'}.")
     return 0
 
 

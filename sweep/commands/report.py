@@ -23,9 +23,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    if args.gpus is not None and args.gpus < 1:
-        raise CannotStart("`--gpus` should be 1 or more.")
-    found = [*{s.path: s for s in (sources.load(path, args.gpus) for path in args.runs)}.values()]
+    loaded = (sources.told_apart(sources.load(path, args.gpus)) for path in args.runs)
+    found = [*{source.path: source for source in loaded}.values()]
     references = [sources.load(path) for path in args.reference]
     rows = [row for source in found for row in source.rows]
     alone = found[0].snapshot if len(found) == 1 else None
@@ -46,7 +45,7 @@ def run(args: Namespace) -> int:
         files.append(args.inferencex)
         if left := len(rows) - len(records):
             output.errors.print(
-                f"{args.inferencex} leaves out {left} points: not done, simulated or no GPUs."
+                f"{args.inferencex} leaves out {left} of {len(rows)}: not done, simulated or no GPUs."
             )
     if args.markdown:
         output.say(cookbook.markdown(rows))

@@ -1,4 +1,5 @@
 from argparse import ArgumentParser, Namespace
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -34,6 +35,8 @@ def run(args: Namespace) -> int:
         output.say(
             f"\nServing {model} at {progress.url}/v1 (as seen from {node}) until its time limit, or {end}."
         )
+        if (url := urlsplit(progress.url or "")).hostname == "127.0.0.1" != progress.hosts[0].address:
+            output.say(f"From elsewhere: ssh -L {url.port}:127.0.0.1:{url.port} {node}")
         if args.json:
             output.emit(states.as_json(found) | {"url": progress.url, "model": model, "node": node})
         if args.detach:

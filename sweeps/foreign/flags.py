@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -92,6 +93,8 @@ def _number(value: Any) -> float:
         return value
     if isinstance(value, list):
         return max(map(_number, value), default=math.nan)
+    if short := re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?)([kKmM])", str(value)):  # as vLLM reads them
+        return int(float(short[1]) * {"k": 1000, "K": 2**10, "m": 10**6, "M": 2**20}[short[2]])
     try:
         number = float({"true": 1, "false": 0}.get(str(value).lower(), value))
     except (TypeError, ValueError, OverflowError):

@@ -54,9 +54,7 @@ class Known:
 
     def version(self, image: str) -> str | None:
         """The engine's version: from the tag, or else from an engine or sweep file with the same image."""
-        if match := _ENGINE_TAG.search(image):
-            return match[1]
-        return self._versions.get(image) if dynamo_version(image) else None
+        return tagged_version(image) or (self._versions.get(image) if dynamo_version(image) else None)
 
     @cached_property
     def _versions(self) -> dict[str, str]:
@@ -78,6 +76,11 @@ class Known:
             except Rejected:  # a broken file is reported where it is used
                 continue
         return found
+
+
+def tagged_version(image: str) -> str | None:
+    match = _ENGINE_TAG.search(image)
+    return match[1] if match else None
 
 
 def dynamo_version(image: str) -> str | None:

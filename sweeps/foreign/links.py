@@ -49,7 +49,9 @@ class Links:
         self.reading.grids.append(shapes.grid(name, item.recipes))
         if len(item.recipes) == 1:
             for key, what, ours, theirs in _differences(item, item.recipes[0]):
-                message = f"{what} is {ours} here, but {theirs} in {item.recipes[0].entry.place(key)}"
+                message = (
+                    f"{what} is {_said(ours)} here, but {_said(theirs)} in {item.recipes[0].entry.place(key)}"
+                )
                 fix = "Make them agree: the recipe decides what runs, and this entry labels the result."
                 yield Finding("recipe-mismatch", "error", message, fix, *item.entry.place(key))
 
@@ -64,6 +66,10 @@ class Links:
                 self.reading.findings += rejected.findings
                 self._variants[path] = []
         return self._variants[path]
+
+
+def _said(value: object) -> object:
+    return ("on" if value else "off") if isinstance(value, bool) else value
 
 
 def _differences(item: Item, linked: Item) -> Iterator[tuple[str, str, object, object]]:

@@ -10,7 +10,7 @@ from sweeps.foreign.flags import SIZES, Flags, canonical, draft_steps
 from sweeps.foreign.recipe_schema import Recipe
 from sweeps.foreign.variants import Variant
 from sweeps.layers import Layer
-from sweeps.merge import Tree
+from sweeps.merge import Tree, flag_name
 from sweeps.plan import Worker
 
 _SECTION = {"worker": "aggregated", "prefill": "prefill", "decode": "decode"}
@@ -55,6 +55,7 @@ def _side(recipe: Recipe, variant: Variant, name: str, earlier: list[Side], find
     at = ("backend", f"{kind}_config", section)
     flags = variant.source(*at).value or {}
     holder = ("parallelism",) if name == "worker" else ("parallelism", name)
+    findings += _aliases(kind, flags, variant, at)
     sizes = _sizes(kind, flags, variant, at)
     layers = [Layer(holder, variant.source(*at).instead(None, sizes | {"workers": workers}))]
     layers += [
@@ -68,7 +69,7 @@ def _side(recipe: Recipe, variant: Variant, name: str, earlier: list[Side], find
         layers += [Layer((*holder, "env"), part) for part in variant.parts(*key)]
     needed = sizes["tp"] * sizes["pp"] * sizes["dp"] * Flags(flags)(_CONTEXT_GPUS.get(kind, ""), 1)
     if needed > gpus:
-        message = f"a {section} worker's flags take {needed} GPUs, and `resources` gives it {gpus}"
+        message = f"each {section} worker's flags take {needed} GPUs, and `resources` gives it {gpus}"
         place = next((layer for layer in layers if layer.key[-1] == "tp"), layers[0]).source.place
         findings.append(
             Finding("bad-parallelism", "error", message, f"Change the flags or `{short}_nodes`.", *place)
@@ -84,6 +85,15 @@ def _side(recipe: Recipe, variant: Variant, name: str, earlier: list[Side], find
         env={variable: value for variable, value in env.items() if value is not None},
     )
     return Side(worker, layers, nodes)
+
+
+def _aliases(kind: str, flags: Tree, variant: Variant, at: tuple[str, ...]) -> Iterator[Finding]:
+    first: dict[str, Any] = {}
+    for flag, value in flags.items():
+        other = first.setdefault(canonical(flag, kind), flag)
+        if flags[other] != value and flag_name(other) != flag_name(flag):
+            message = f"`{flag}` is another name for `{other}`, which has another value"
+            yield Finding("duplicate-key", "error", message, "Remove one.", *variant.source(*at, flag).place)
 
 
 def _sizes(kind: str, flags: Tree, variant: Variant, at: tuple[str, ...]) -> Tree:

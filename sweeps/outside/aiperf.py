@@ -33,8 +33,8 @@ def read(record: dict[str, Any]) -> Measured:
     metrics = {ours: number(dig(record, (key, "avg")), key) for key, ours in _TOTALS.items() if key in record}
     metrics.setdefault("requests_failed", 0)
     for key, metric in _LATENCIES.items():
-        if dig(record, (key, "unit"), "ms") != "ms":
-            raise ValueError(f"`{key}` should be in ms")
+        if (unit := dig(record, (key, "unit"), "ms")) != "ms":
+            raise ValueError(f"`{key}` should be in ms, not {unit!r:.40}")
         for theirs, ours in _STATISTICS.items():
             metrics[f"{metric}_{ours}_ms"] = number(dig(record, (key, theirs)), key)
     config = record.get("input_config")

@@ -45,6 +45,8 @@ def read(record: dict[str, Any]) -> Measured:
     sglang = "total_output_tokens_retokenized" in record
     # SGLang records these lengths even when its data set ignores them.
     lengths = record if str(record.get("dataset_name")).startswith("random") else {}
+    if sglang and (number(record.get("random_range_ratio", 1), "random_range_ratio") or 0) < 0.8:
+        lengths = {}  # most were far shorter
     rate = record.get("request_rate")
     return settled(
         "sglang" if sglang else "vllm",

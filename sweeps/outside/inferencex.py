@@ -24,6 +24,7 @@ def read(record: dict[str, Any]) -> Measured:
         decode = size("num_decode_gpu")
         gpus = size("num_prefill_gpu") + decode
         name = f"{layout('prefill_')}+{layout('decode_')}" if decode else layout("prefill_")
+        name = name if size("prefill_tp") else split_layout(gpus - decode, decode)
     else:
         decode, gpus, name = 0, size("tp") * size("pp", 1) * size("pcp_size", 1), layout("")
     if not gpus:

@@ -90,6 +90,11 @@ class Gate(Spec):
     """For one answer."""
     judge: Judge | None = None
 
+    def among(self, concurrencies: list[int]) -> list[int]:
+        """Those of a cell's points at which it runs: the highest, if it names none of them."""
+        named = [one for one in concurrencies if one in self.concurrency or not self.concurrency]
+        return named or [max(concurrencies)]
+
 
 class Quality(Spec):
     """These are top-level keys of a sweep file. None of them is part of a point's id."""

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, StringConstraints
+from pydantic import AfterValidator, StringConstraints, field_validator
 
 from sweeps.spec.base import Duration, Line, Size, Spec, VariableName
 
@@ -73,3 +73,10 @@ class Cluster(Spec):
     """The login node's Python, with Sweep installed, if it cannot run the jobs'."""
     login_setup: str | list[str] = []
     """Shell lines that run first on the login node, over SSH and on a schedule."""
+
+    @field_validator("sbatch")
+    @classmethod
+    def _leaves_the_plan_true(cls, flags: Flags) -> Flags:
+        if "time" in flags or "nodes" in flags:
+            raise ValueError("should not set `time` or `nodes`, which come from the plan; use `cluster.time`")
+        return flags

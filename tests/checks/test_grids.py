@@ -36,6 +36,43 @@ def test_concurrency_lists(desk, values, rules):
     assert desk.sweep(concurrency=values, workload={"isl": 8, "osl": 8}).rules == rules
 
 
+@pytest.mark.parametrize(
+    ("changes", "rules"),
+    [
+        ({"engine": {"use": "vllm", "args": {"max-model-len": -1}}}, {}),
+        ({"engine": {"use": "vllm", "args": {"max-model-len": "2k"}}}, {}),
+        ({"engine": {"use": "vllm", "args": {"max-model-len": "1K"}}}, {"context-too-short": "error"}),
+        ({"engine": {"use": "vllm", "args": {"gpu-memory-utilization": 85}}}, {"bad-value": "error"}),
+        ({"engine": {"use": "vllm", "args": {"seed-x": 1, "seed_x": 2}}}, {"duplicate-key": "error"}),
+        ({"engine": {"use": "sglang", "image": "lmsysorg/sglang:v0.5.15"}}, {"image-version": "warning"}),
+        ({"engine": "vllm", "parallelism": {"pp": 96}}, {"bad-parallelism": "error"}),
+        ({"parallelism": {"name": "tp4", "tp": 8}}, {"contradiction": "warning"}),
+        ({"workload": {"use": "8k1k", "isl": 1024}}, {"contradiction": "warning"}),
+        ({"workload": {"isl": 8, "osl": 8, "requests": 3}}, {"too-few-requests": "warning"}),
+        ({"expect": {"cause": "oom"}}, {"unknown-name": "error"}),
+        ({"engine": "dynamo_vllm", "hardware": "mi355x"}, {"unsupported": "error"}),
+        ({"cluster": {"use": "slurm", "sbatch": {"time": 600}}}, {"bad-value": "error"}),
+        ({"parity": True}, {"missing-key": "error"}),
+        ({"accuracy": {"aa_lcr": {"floor": 0.5}}}, {"missing-key": "error"}),
+        ({"accuracy": {"gsm8k": {"max_drop": 0.1}}}, {"missing-key": "error"}),
+        ({"accuracy": {"mine": {"file": "absent.jsonl"}}}, {"bad-value": "error"}),
+    ],
+)
+def test_settings_that_cannot_be_meant(desk, changes, rules):
+    checked = desk.sweep(**changes)
+    assert checked.rules == rules
+    assert {finding["file"] for finding in checked.findings} <= {"file.yaml"}
+
+
+def test_a_missing_group_is_reported_in_the_sweeps_own_file(desk):
+    (finding,) = desk.check(PLAIN.replace("model: glm52_fp8\n", "")).findings
+    assert (finding["rule"], finding["file"]) == ("missing-key", "file.yaml")
+
+
+def test_a_variable_that_would_lose_a_digit(desk):
+    assert desk.check(PLAIN + "base: {env: {MY_LIB: 1.10}}").rules == {"silent-conversion": "warning"}
+
+
 def test_a_repeated_member(desk):
     assert desk.sweep(hardware=["b200", "b300", "b200"]).lines == [("repeated-value", 5)]
 

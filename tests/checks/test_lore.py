@@ -207,9 +207,8 @@ def test_rule(desk, rule, severity, settings):
 
 def test_every_shipped_rule_is_sound_and_has_a_case():
     rules = {loaded.case.rule for path in (SHIPPED / "rules").iterdir() for loaded in lore.read(path)}
-    assert rules - {rule for rule, severity, _ in CASES if severity} == {
-        "warm-prefix-cache"
-    }  # in test_recipes
+    in_other_files = {"warm-prefix-cache", "bad-value", "too-few-requests", "image-version"}
+    assert rules - {rule for rule, severity, _ in CASES if severity} == in_other_files
 
 
 def test_the_figures_in_messages(desk):

@@ -67,7 +67,7 @@ def test_the_same_recipe_agrees(desk):
         (
             "max-num-seqs: 32",
             "speculative-config: '{\"num_speculative_tokens\": 1}'",
-            "speculation is False here",
+            "speculation is off here",
         ),
     ],
 )

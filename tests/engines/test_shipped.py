@@ -1,7 +1,6 @@
 """The shipped sweeps: their scripts (`make golden` writes them anew), and ids that results depend on."""
 
 import os
-import platform
 import shlex
 import sys
 from pathlib import Path
@@ -44,7 +43,7 @@ def test_scripts_are_as_recorded(name, tmp_path, monkeypatch, capsys):
     text = (
         text[text.index("######## job") :].replace(sys.executable, "PYTHON").replace(str(tmp_path), "WORKDIR")
     )
-    text = shortened(text.replace(f"-{platform.machine()}.sqsh", ".sqsh"))
+    text = shortened(text)
     if os.environ.get("WRITE_GOLDEN"):
         (GOLDEN / f"{name}.txt").write_text(text)
     assert text == (GOLDEN / f"{name}.txt").read_text()

@@ -1,5 +1,6 @@
 """Nothing is submitted or measured twice, whoever dies and whoever comes back."""
 
+import csv
 import random
 import time
 
@@ -62,6 +63,13 @@ def test_a_changed_sweep_measures_only_its_new_points(local):
     assert len((local.run_dir / "results.csv").read_text().splitlines()) == 1 + 3
     local.sweep("resume", local.run_dir)
     assert attempts(local) == ["done", "done"]
+
+
+def test_other_settings_under_the_same_labels_are_told_apart(local):
+    for flags in ([], ["--ttft-s=0.01"]):
+        local.sweep(*local.fake_sweep(*flags, **ladder(1)))
+    with (local.run_dir / "results.csv").open() as file:
+        assert [row["plan"] for row in csv.DictReader(file)] == ["1", "2"]
 
 
 @pytest.mark.slow

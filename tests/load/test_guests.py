@@ -11,6 +11,7 @@ from tests.load.servers import honest
 from tests.load.subjects import make_subject
 
 WRITES = "import sys, pathlib; pathlib.Path(sys.argv[1]).write_text(sys.argv[2]); print(sys.argv[3:])"
+IDLE = json.dumps({"completed": 4, "output_throughput": 0, "mean_ttft_ms": 5})
 
 
 def command(code, *args):
@@ -31,9 +32,19 @@ def test_any_command_that_writes_a_result_lands_in_the_table(serve, subject, fai
 
 
 @pytest.mark.parametrize(
+    ("told", "cause"), [("{requests}", "requests_failed"), ("{osl}", "wrong_output_length"), ("{url}", None)]
+)
+def test_a_command_is_held_to_what_it_was_told(serve, subject, told, cause):
+    written = json.dumps({"completed": 1, "total_output_tokens": 999, "output_throughput": 12.5})
+    result = load.measure(subject(serve(), **command(WRITES, "{result}", written, told)))
+    assert (result.cause and result.cause.name) == cause
+
+
+@pytest.mark.parametrize(
     ("settings", "message"),
     [
         (command("raise SystemExit('no such flag')"), "client_failed: .*status 1: no such flag"),
+        (command(WRITES, "{result}", IDLE), "client_failed: .*no output throughput"),
         (command("pass"), "client_failed: .*result.json"),
         ({"client": "vllm", "client_command": ["no-such-client"]}, "not on the job's PATH"),
         (command("import time; time.sleep(600)") | {"timeouts": {"stall_s": 0.5}}, "stalled"),

@@ -144,8 +144,9 @@ def test_several_tokens_in_a_chunk_count_for_tpot_but_not_for_itl(serve, subject
     assert found["itl_mean_ms"] == pytest.approx(5 * found["tpot_mean_ms"])
 
 
-def test_comments_do_not_hide_a_stall(serve, subject):
-    server = serve(lambda body: [token(), *[b": ping\n\n", 0.05] * 2000])
+@pytest.mark.parametrize("ping", [b": ping\n\n", token("")], ids=["comments", "empty_chunks"])
+def test_pings_do_not_hide_a_stall(serve, subject, ping):
+    server = serve(lambda body: [token(), *[ping, 0.05] * 2000])
     with pytest.raises(Failure, match="stalled: no token arrived"):
         load.measure(subject(server, timeouts={"stall_s": 0.5}))
 

@@ -74,6 +74,12 @@ def test_a_shared_prefix_is_shared_within_a_point_only(subject):
     assert bodies(batch(other, 1, "a"))[0]["prompt"].split()[:3] != prompts[0][:3]
 
 
+def test_the_warm_up_sends_the_prefix_of_the_timed_requests(trained, tmp_path):
+    point = make_subject(NOWHERE.url, trained, tmp_path, workload={"isl": 400, "shared_prefix": 300})
+    warming, timed = (bodies(batch(point, 1, str(timed), timed))[0]["prompt"] for timed in (False, True))
+    assert warming[:300] == timed[:300] and warming != timed
+
+
 def test_an_isl_with_no_room_is_named(subject):
     with pytest.raises(Failure, match="isl is 2"):
         load.prepare(subject(NOWHERE, workload={"isl": 2, "chat_template": True}))

@@ -42,7 +42,13 @@ def test_healthy_text_passes_wherever_it_is_cut_off(name):
     ("text", "kind"),
     [
         (" \n", "empty"),
+        (".", "empty"),
         ("!" * 32, "loop"),
+        (
+            "".join(f"Step {n}: we check the value again and see that it is {n + 3}. " for n in range(12)),
+            "loop",
+        ),
+        (" ".join(random.Random(0).choices(["of", "the", "and", ","], k=190)), "garbage"),
         (SENTENCE + " the" * 100, "loop"),
         (SENTENCE + "\n" * 300, "loop"),
         (SENTENCE + "\n" + (NINE_LINES * 4)[:-17], "loop"),

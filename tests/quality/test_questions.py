@@ -7,7 +7,7 @@ import pytest
 from analysis.verdicts.accuracy import drop_interval
 from launchers.load.tokens import Tokens
 from launchers.quality.accuracy import lcr, questions, retrieval
-from launchers.quality.accuracy.exam import agrees
+from launchers.quality.accuracy.marking import agrees, ruling
 from sweeps.errors import CannotStart
 from sweeps.evidence import interval
 from sweeps.spec.quality import Gate
@@ -29,10 +29,52 @@ def test_intervals_agree_with_newcombes_worked_examples():
         ("Romeo", "Rome", False),
         ("It is a B", "A", False),
         ("首都是北京。", "北京", True),
+        ("Answer: B. A common mistake is to pick C.", "B", True),
+        ("Answer: B. A common mistake is to pick C.", "A", False),
+        ("Answer: B. A common mistake is to pick C.", "C", False),
+        ("A careful reader picks (D).", "D", True),
+        ("It is C++.", "C", False),
+        ("I have no idea. Yes.", "no", False),
+        ("No, it is not.", "no", True),
+        ("Answer: 1/2", "2", False),
+        ("Answer: 1/2", "0.5", True),
+        ("The answer is **42**. It took 3 steps.", "42", True),
+        ("**Answer:** -3", "-3", True),
+        ("\\boxed{1{,}000}\nCheck: 10 × 100", "1000", True),
+        ("1\u202f000", "1e3", True),
+        ("\u22127", "-7", True),
+        ("-$5", "-5", True),
+        ("It is .5", "0.5", True),
+        ("The area is 12 m^2", "12", True),
+        ("It is 18", "$18", True),
+        ("O\u2019Brien of Zu\u0308rich", "O'Brien of Zürich", True),
+        ("9" * 9000, "9", False),
     ],
 )
 def test_an_answer_is_a_last_number_or_whole_words(reply, answer, right):
     assert agrees(reply, answer) == right
+
+
+@pytest.mark.parametrize(
+    ("reply", "right"),
+    [
+        ("**Correct**", True),
+        ("CORRECT. Nothing in it is incorrect.", True),
+        ("Both name Bob.\nVerdict: correct.", True),
+        ("INCORRECT. The correct answer is Bob.", False),
+        ("Correct answers name Bob, so this one is INCORRECT.", False),
+        ("Wrong; the correct answer is Bob", None),
+        ("The answer isn't correct.", None),
+        ("It is NOT CORRECT", None),
+    ],
+)
+def test_a_judges_ruling_opens_or_closes_its_reply(reply, right):
+    assert ruling(reply) is right
+
+
+def test_a_gate_that_names_no_planned_concurrency_runs_at_the_highest():
+    gates = [Gate(), Gate(concurrency=[1, 8]), Gate(concurrency=[8])]
+    assert [gate.among([1, 4]) for gate in gates] == [[1, 4], [1], [4]]
 
 
 def test_a_file_from_windows_reads_like_a_clean_one(tmp_path):

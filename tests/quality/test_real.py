@@ -1,6 +1,10 @@
 """Real lm-evaluation-harness, Transformers and llama-server: `make test-evals`."""
 
+import json
+from pathlib import Path
+
 import pytest
+from huggingface_hub import snapshot_download
 
 from tests.quality.runs import arguments, causes, points, write_sums
 from tests.support import ROOT
@@ -79,3 +83,33 @@ def test_llama_server_agrees_with_transformers_unless_its_rope_is_wrong(local):
     found = points(local.run_dir)
     print({key: (one.result.checks, one.cause) for key, one in found.items()})
     assert causes(found) == {("sound", 1): None, ("rope", 1): "parity"}
+
+
+def vision_model(folder, **preprocessing):
+    """SmolVLM, set to see each image as one tile."""
+    source = Path(snapshot_download("HuggingFaceTB/SmolVLM-256M-Instruct", ignore_patterns=["onnx/*"]))
+    folder.mkdir()
+    for file in source.iterdir():
+        if file.name == "preprocessor_config.json":
+            changed = json.loads(file.read_text()) | {"do_image_splitting": False} | preprocessing
+            (folder / file.name).write_text(json.dumps(changed))
+        else:
+            (folder / file.name).symlink_to(file)
+    return str(folder)
+
+
+def test_a_vision_model_agrees_with_transformers_unless_its_images_are_scaled_wrongly(local):
+    sound, blind = vision_model(local.path / "sound"), vision_model(local.path / "blind", rescale_factor=0)
+    pages = [["STOP"], ["Platform 9 is closed"], ["Invoice 2041", "Total due: 318.50"]]
+    settings = {
+        "model": [{"name": Path(folder).name, "id": folder} for folder in (sound, blind)],
+        "engine": {"use": "transformers", "args": {"continuous-batching": False}},
+        "workload": {"isl": 8, "osl": 4, "requests": 1, "warmup": 0, "images": {"width": 64, "height": 64}},
+        "concurrency": [1],
+        "probes": False,
+        "parity": {"prompts": [{"text": "Read the text.", "pages": own} for own in pages], "max_tokens": 12},
+        "reference": {"transformers": sound},
+    }
+    reply = local.sweep(*local.fake_sweep(**settings), "--json", expect=1, timeout=1800)
+    print(reply.err)
+    assert [point["cause"] for point in reply.points] == [None, "parity"]

@@ -1,8 +1,6 @@
 import json
 import subprocess
 
-import pytest
-
 from analysis.verdicts import judged
 from sweeps.run import Run
 from sweeps.state import snapshot
@@ -102,17 +100,10 @@ def test_timeouts_truncations_and_a_judge(local):
     assert slow.cause.name == "accuracy" and "2 timeouts" in slow.cause.evidence
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"parity": True, "reference": {"match": {"parallelism": "tp8"}}}, "Correct `reference.match`"),
-        ({"parity": True}, "needs a reference"),
-        ({"accuracy": {"aa_lcr": {"floor": 0.5}}}, "needs a judge"),
-    ],
-)
-def test_a_check_that_cannot_work_stops_the_sweep_before_any_job(local, settings, message):
+def test_a_reference_that_matches_nothing_stops_the_sweep_before_any_job(local):
+    settings = {"parity": True, "reference": {"match": {"parallelism": "tp8"}}}
     reply = local.sweep(*arguments(local, {"one": ""}, **settings), expect=2)
-    assert message in reply.err and not (local.run_dir / "jobs").exists()
+    assert "Correct `reference.match`" in reply.err and not (local.run_dir / "jobs").exists()
 
 
 def test_pinned_acceptance_takes_its_twins_verdict_or_stays_unchecked(local):

@@ -20,6 +20,12 @@ RAW = {
     "median_tpot_ms": 20,
     "p99_e2el_ms": 900,
 }
+SGLANG = {
+    "total_output_tokens_retokenized": 200,
+    "dataset_name": "random",
+    "random_input_len": 200,
+    "random_output_len": 40,
+}
 CURVE = "model,tok_s_per_user,total_tok_s_per_gpu\nm,50.5,1200\nm,20,3400.25\n"
 
 
@@ -32,6 +38,29 @@ def test_a_clients_file_under_our_names(tmp_path):
     (one,) = read(tmp_path, json.dumps(RAW), "results_concurrency_2_gpus_12_ctx_4_gen_8.json")
     assert (one.cause, one.concurrency, one.rate, one.gpus) == (None, 2, None, 12)
     assert one.metrics.items() >= {"total_tok_s": 300, "tok_s_per_user": 50, "e2e_p99_ms": 900}.items()
+
+
+@pytest.mark.parametrize(
+    ("said", "workload"),
+    [
+        ({"total_input_tokens": 79990}, "8000/20"),
+        ({"total_input_tokens": 79843, "total_output_tokens": 199}, "8000/20"),
+        ({"total_input_tokens": 7330}, "733/20"),
+        ({"total_input_tokens": 7333}, "about 700/20"),
+        (SGLANG | {"random_range_ratio": 1}, "200/40"),
+        (SGLANG | {"random_range_ratio": 0}, "100/20"),
+    ],
+)
+def test_the_lengths_are_those_that_ran(tmp_path, said, workload):
+    (tmp_path / "a.json").write_text(json.dumps(RAW | said))
+    assert [row.labels["workload"] for row in sources.load(tmp_path).rows] == [workload]
+
+
+def test_files_that_look_alike_are_told_apart_by_name(tmp_path):
+    for name in ("tp2.json", "tp8.json"):
+        (tmp_path / name).write_text(json.dumps(RAW))
+    rows = sources.told_apart(sources.load(tmp_path)).rows
+    assert [row.labels["file"] for row in rows] == ["tp2.json", "tp8.json"]
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ def test_a_python_that_fails_on_one_node_is_reported(slurm):
 @pytest.mark.slow
 def test_a_partition_that_cannot_run_the_job(slurm):
     assert "invalid partition" in failures(doctor(slurm, partition="nope"))["partition"]
-    assert "PartitionTimeLimit" in failures(doctor(slurm, sbatch={"time": 600}))["partition"]
+    slurm.program("sbatch", 'exec /usr/bin/sbatch --time=600 "$@"')
+    assert "PartitionTimeLimit" in failures(doctor(slurm))["partition"]
 
 
 def test_a_folder_that_the_nodes_cannot_write_to(slurm):

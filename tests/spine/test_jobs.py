@@ -59,6 +59,20 @@ def test_inside_salloc_nothing_is_queued(slurm):
     slurm.assert_nothing_left()
 
 
+def test_inside_salloc_no_gpu_is_taken_that_the_allocation_lacks(slurm):
+    args = slurm.fake_sweep(hardware=TWO_GPUS, parallelism={"tp": 2})
+    command = ["salloc", "--gpus-per-node=1", sys.executable, "-m", "sweep", *args, "--json"]
+    points = json.loads(slurm.lab.run(*command, cwd=slurm.path, env=slurm.env, check=False))["points"]
+    assert {point["evidence"] for point in points} == {"the job needs 2 GPUs a node, and holds 1"}
+    assert not slurm.journal()
+
+
+def test_a_job_beyond_its_partitions_limit_is_warned_of(slurm):
+    reply = slurm.sweep(*slurm.fake_sweep(time="9h"), "--detach")
+    assert "asks for 540 min, and batch allows 240" in reply.err
+    assert "2 cancelled" in slurm.sweep("cancel", "run").out
+
+
 def test_local_jobs_queue_for_gpus(local):
     engine = local.engine("--ttft-s=0.2")
     engine["command"] = [

@@ -152,6 +152,9 @@ class Stack(Draft):
 
 def _check(cell: Cell) -> None:
     refuse_unused(cell, ("engine.command", "engine.version_command", "engine.url"), f"on {cell.engine.kind}")
+    if cell.hardware.vendor == "amd" and (cell.engine.image or "").startswith("nvcr.io"):
+        message = f"{cell.engine.image} is built for NVIDIA's GPUs, not for {cell.hardware.name}"
+        raise Unsupported("unsupported", "hardware", message, "Give a ROCm build in `engine.image`.")
     for role, other in (("prefill", "decode"), ("decode", "prefill")):
         if role in cell.roles and other not in cell.roles:
             fix = f"Add `{other}`, or move the settings of `{role}` up into the entry."

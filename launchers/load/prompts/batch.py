@@ -123,7 +123,7 @@ def batch(subject: Subject, count: int, purpose: str, timed: bool = True, brief:
     if room < 1:
         evidence = f"isl is {isl}, and the chat template and shared prefix alone take {isl - room} tokens"
         raise bad_workload(evidence, "Raise `workload.isl`.")
-    before += corpus.text(shared, places.random(), Random(subject.salt), openers)
+    before += corpus.text(shared, Random(workload.seed).random(), Random(subject.salt), openers)
     known = None if counted is None else fixed + shared
     own = lengths(inputs, min(room, 16) if brief else room)
     return RandomBatch(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from launchers.load.stream.connection import TIMESPEC
 from launchers.load.stream.reply import Reply
 from launchers.load.stream.tally import Floats, Record
 
@@ -31,6 +32,12 @@ class Flight:
     ended: float = 0
     status: int = 0
     stamped: bool = True  # by the kernel
+
+    @property
+    def progress(self) -> int:
+        """Its chunks, but no more empty ones than could be tokens: a hung server may send them for ever."""
+        surplus = self.reply.blanks - (self.asked_tokens or 0)
+        return len(self.reply.stamps) // TIMESPEC.size - max(surplus, 0)
 
     def record(self, zero: float, keep: bool) -> tuple[Record, Floats]:
         """Also when each chunk came. `zero` is the start of the load by the wall clock."""

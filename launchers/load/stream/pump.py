@@ -137,9 +137,7 @@ class Pump:
     def _chores(self) -> None:
         now, gauge, flights = time.monotonic(), self._gauge, self._flights
         self._set_zero()
-        chunks = (
-            self._landed_chunks + sum([len(one.reply.stamps) for one in flights.values()]) // TIMESPEC.size
-        )
+        chunks = self._landed_chunks + sum([flight.progress for flight in flights.values()])
         decoding = len(flights) - len(self._prefilling)
         if chunks > gauge.chunks and len(flights) >= 8:
             gap = decoding * (now - self._chored) / (chunks - gauge.chunks)
@@ -246,7 +244,7 @@ class Pump:
             seconds, nanoseconds = TIMESPEC.unpack(reply.stamp)
             flight.ended = seconds - self._zero + nanoseconds * 1e-9
         self._has_usage |= reply.usage is not None
-        self._landed_chunks += len(reply.stamps) // TIMESPEC.size
+        self._landed_chunks += flight.progress
         self._landed.append(flight)
         self._freed.append(flight.ended)
         if connection.reusable and not reply.error and self._keeps_alive is not False:

@@ -55,6 +55,7 @@ class Reply:
         self.keep = keep
         self.stamp = b""
         self.stamps = bytearray()
+        self.blanks = 0  # those of them without text
         self.text: list[str] = []
         self.reasoning: list[str] = []
         self.logprobs: list[Any] = []
@@ -165,6 +166,7 @@ class Reply:
             # A special token decodes to nothing, and still arrived.
             if text or not (text is None or choice.finish_reason or event.usage):
                 self.stamps += self.stamp
+                self.blanks += not text
         else:
             text = delta.content or delta.refusal
             thought = delta.reasoning_content or delta.reasoning

@@ -27,8 +27,6 @@ def stage(cells: Iterable[Cell], run: Path) -> None:
     }
     for path, (name, settings) in gates.items():
         kind, judge = _kind(name, settings), settings.judge
-        if kind == "aa_lcr" and not judge:
-            raise CannotStart("`accuracy.aa_lcr` needs a judge. Add `judge: {url: …, model: …}`.")
         if judge and kind == "harness":
             raise CannotStart(f"lm-evaluation-harness scores `accuracy.{name}` itself. Remove its `judge`.")
         if judge and judge.api_key_env and judge.api_key_env not in os.environ:
@@ -42,13 +40,15 @@ def stage(cells: Iterable[Cell], run: Path) -> None:
 
 def gate(subject: Subject, name: str) -> Verdict:
     settings = subject.cell.gates[name]
-    if settings.concurrency and subject.point.concurrency not in settings.concurrency:
+    if subject.point.concurrency not in settings.among(subject.cell.concurrency):
         return Verdict(ELSEWHERE)
+    evidence = subject.folder / f"accuracy-{name}.json"
     try:
         marks = _marks(subject, name, settings)
     except CannotRun as error:
+        write(evidence, error.outputs)
         return could_not_run(name, str(error))
-    write(subject.folder / f"accuracy-{name}.json", marks.outputs)
+    write(evidence, marks.outputs)
     return _judged(name, settings, marks)
 
 

@@ -1,11 +1,10 @@
 """Asks a gate's questions under the point's load, and marks the answers."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import NamedTuple
 
+from launchers.quality.accuracy.marking import agrees, ruling
 from launchers.quality.asking import TIMEOUT, ask, under_load
 from launchers.quality.prompts import Messages
 from launchers.subject import Subject
@@ -16,7 +15,6 @@ from sweeps.spec.quality import Gate, Judge
 
 MAX_TOKENS = 4096  # leaves a reasoning model room
 JUDGE_STREAMS = 8
-_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:,\d{3})*(?:\.\d+)?")
 _JUDGE_PROMPT = """Mark a candidate's answer against the official one. Wording and form do not matter.
 
 Question: {question}
@@ -29,7 +27,9 @@ Reply with one word: CORRECT or INCORRECT."""
 
 
 class CannotRun(Exception):
-    pass
+    def __init__(self, why: str, outputs: Sequence[Output] = ()) -> None:
+        super().__init__(why)
+        self.outputs = outputs  # kept as evidence
 
 
 class Question(Data, kw_only=True):
@@ -47,10 +47,14 @@ class Marks(NamedTuple):
 def answers(subject: Subject, chats: Sequence[Messages], settings: Gate) -> list[Output]:
     """A timeout is the engine's doing and counts as wrong. Many refusals mean that the eval did not run."""
     outputs = under_load(subject, chats, settings.timeout_s, max_tokens=settings.max_tokens or MAX_TOKENS)
+    _require_most(outputs)
+    return outputs
+
+
+def _require_most(outputs: list[Output]) -> None:
     errors = [output.error for output in outputs if output.error and output.error != TIMEOUT]
     if len(errors) > len(outputs) / 10:
-        raise CannotRun(f"{len(errors)} of {len(outputs)} requests failed: {errors[0][:200]}")
-    return outputs
+        raise CannotRun(f"{len(errors)} of {len(outputs)} requests failed: {errors[0][:200]}", outputs)
 
 
 def final(output: Output) -> str:
@@ -64,22 +68,12 @@ def sit(subject: Subject, questions: list[Question], settings: Gate) -> Marks:
     given = [(one, output) for one, output in zip(questions, outputs, strict=True) if final(output)]
     if settings.judge:
         marks = _by_judge(subject, settings.judge, given, settings.timeout_s)
+        _require_most(outputs)
     else:
         marks = [any(agrees(final(output), answer) for answer in one.answers) for one, output in given]
     for (one, output), right in zip(given, marks, strict=True):
         output.verdict = "right" if right else f"wrong: expected {one.answers[0]}"
     return Marks(sum(marks) / len(questions), len(questions), outputs)
-
-
-def agrees(reply: str, answer: str) -> bool:
-    """A number must be the reply's last number. Other text must stand in the reply as whole words."""
-    if _NUMBER.fullmatch(answer):
-        numbers = [Decimal(text.replace(",", "")) for text in (*_NUMBER.findall(reply)[-1:], answer)]
-        return len(numbers) == 2 and numbers[0] == numbers[1]
-    wanted = r"\s+".join(map(re.escape, answer.split()))
-    # A one-letter choice keeps its case, or the article "a" would be answer A.
-    flags = re.IGNORECASE if len(answer) > 1 else re.NOFLAG
-    return bool(re.search(rf"(?<![A-Za-z0-9]){wanted}(?![A-Za-z0-9])", reply, flags))
 
 
 def _by_judge(
@@ -97,9 +91,9 @@ def _by_judge(
     ]
     chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
     marks = []
-    for ruling in ask(server, chats, JUDGE_STREAMS, timeout_s, max_tokens=MAX_TOKENS):
-        words = re.findall(r"\b(IN|NOT )?CORRECT\b", final(ruling).upper())
-        if not words:
-            raise CannotRun(f"the judge gave no ruling: {(ruling.error or repr(ruling.text))[:200]}")
-        marks.append(not words[-1])
+    replies = ask(server, chats, JUDGE_STREAMS, timeout_s, max_tokens=MAX_TOKENS)
+    for (_, output), reply in zip(given, replies, strict=True):
+        if (right := ruling(final(reply))) is None:
+            output.error = f"the judge gave no ruling: {(reply.error or repr(reply.text))[:200]}"
+        marks.append(bool(right))
     return marks

@@ -32,7 +32,7 @@ def _question(line: str, place: str) -> Question:
         record = json.loads(line, parse_float=str, parse_int=str)
     except (ValueError, RecursionError) as error:
         raise CannotStart(
-            f"{place}: this is not JSON ({getattr(error, 'msg', 'too deep')}). {_FORM}"
+            f"{place}: this is not one line of JSON ({getattr(error, 'msg', 'too deep')}). {_FORM}"
         ) from None
     fields = {key.strip().lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
     question, answer = fields.get("question"), fields.get("answer")
