@@ -186,4 +186,4 @@ class Run:
         return self.path / "points" / point
 
     def result(self, point: str) -> Result | None:
-        return read(self.point_folder(point) / "result.json", Result)
+        return read(self.path / f"points/{point}/result.json", Result)

@@ -27,7 +27,7 @@ def wait_until_healthy(port: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", default="vllm-rust", choices=clients.installed())
+    parser.add_argument("--peer", default="sglang-rust", choices=clients.installed())
     parser.add_argument("--rounds", type=int, default=4)
     args, tokenizer, tools = parser.parse_args(), clients.tokenizer(), clients.ROOT / ".tools"
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from analysis.verdicts import judged
 from sweep import output, states
+from sweeps.bulk import uncollected
 from sweeps.run import Run
 from sweeps.state import snapshot
 
@@ -14,15 +15,19 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     opened = Run.open(args.run)
-    found = snapshot(opened)
-    if args.watch:
-        from sweep import follow  # a plain status stays quick without it
+    if not args.watch:
+        return _show(opened, args.json)
+    from sweep import follow  # a plain status stays quick without it
 
-        if not found.finished:
-            follow.require_scheduler(opened)
-        return follow.drive(opened, detach=False, as_json=args.json, owns=False)
-    found = judged(found)
-    if args.json:
+    if not snapshot(opened).finished:
+        follow.require_scheduler(opened)
+    return follow.drive(opened, detach=False, as_json=args.json, owns=False)
+
+
+@uncollected()
+def _show(opened: Run, as_json: bool) -> int:
+    found = judged(snapshot(opened))
+    if as_json:
         output.emit(states.as_json(found))
     else:
         states.show_states(found)
