@@ -10,7 +10,7 @@ demo: .venv/demo.ok
 
 test: .venv/dev.ok
 	tools/install-test-programs
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-install: .venv/dev.ok
 	$(BIN)/pytest -m slow tests/spine/test_install.py

@@ -176,7 +176,9 @@ def test_colours_progress_bars_and_bad_bytes_are_dropped_from_evidence(write):
 
 def test_a_silent_or_missing_log_still_gives_a_cause(write, tmp_path):
     assert classify(write(worker=[]), "worker", None).evidence == "worker ended unasked"
-    evidence = classify(write(worker=["Loading", "srun: Terminating StepId=4.3"]), "worker", None, 0).evidence
+    evidence = classify(
+        write(worker=[(1, "Loading"), (2, "srun: Terminating StepId=4.3")]), "worker", None, 0
+    ).evidence
     assert evidence == "worker ended unasked, with status 0, after: Loading"
     assert classify({"client": tmp_path / "absent"}, "client", None).name == "unknown"
 
