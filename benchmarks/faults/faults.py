@@ -1,4 +1,4 @@
-"""The faults. Each is aimed at a job that is measuring, and returns once the lab is whole again."""
+"""The faults. Each is aimed at a job whose engine is up, and returns once the lab is whole again."""
 
 import signal
 import time

@@ -34,7 +34,8 @@ class Target:
         else:
             self.space.run_dir = self.disk / "run"
         flags = {f"e{n}": ["--tpot-s=0.03", "--daemon"] for n in range(jobs)}
-        settings = {"engine": engines(self.space, **flags), "retries": 100, "timeouts": {"stall_s": 5}}
+        timeouts = {"stall_s": 5, "ready_s": 60}
+        settings = {"engine": engines(self.space, **flags), "retries": 100, "timeouts": timeouts}
         self.args = self.space.fake_sweep(site=site, **settings, **ladder(points))
 
     def submit(self, kills):

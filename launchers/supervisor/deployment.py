@@ -145,13 +145,26 @@ class Deployment:
         self.progress.detail = "waiting for the first answer"
         starts_a_server = any(not step.optional and step.role != "client" for step in self.launch.steps)
         last_hope = time.time() + REFUSAL_S
-        while refusal := self.ask(Greet(), deadline).failure:
+        while True:
+            up = starts_a_server and self._claims_to_be_up(deadline)
+            if not (refusal := self.ask(Greet(), deadline).failure):
+                return
             self.progress.detail = f"the first request failed: {refusal.evidence}"
+            if up and refusal.name == "stalled":
+                raise Failure(refusal)
             if starts_a_server and refusal.retry != "never":
                 last_hope = time.time() + REFUSAL_S
             elif time.time() > min(last_hope, deadline - 1):
                 raise Failure(refusal)
             self.crew.pause(POLL_S)
+
+    def _claims_to_be_up(self, deadline: float) -> bool:
+        """An open port is no such claim: a server may listen while it loads."""
+        passed = [*self.launch.ready, *(step.ready for step in self.launch.steps if step.ready)]
+        if any(ready.url.startswith("http") for ready in passed):
+            return True
+        health = f"{self.commands.fill(self.launch.target.url)}/health"
+        return not self.crew.until(partial(readiness.obstacle, health, None), deadline)
 
     def _listen(self, client: Member) -> Answer:
         while not isinstance(reply := msgspec.json.decode(client.replies.get(), type=Reply), Answer):

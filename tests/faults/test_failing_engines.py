@@ -99,6 +99,19 @@ def test_a_slow_load_and_a_long_prefill_are_no_stall(local):
     assert attempts(local) == ["done"]
 
 
+def test_a_healthy_engine_that_never_gives_its_first_token_is_stalled(local):
+    flags = ["--fault=freeze", "--after=0"]
+    local.sweep(*local.fake_sweep(*flags, retries=0, timeouts={"stall_s": 2}, **ladder(1)), expect=1)
+    assert attempts(local) == ["stalled"]
+
+
+@pytest.mark.slow
+def test_a_port_that_is_open_while_the_engine_loads_is_no_stall(local):
+    flags = ["--listen-early", "--load-s=25"]  # longer than the waits for /health, /metrics and a token
+    local.sweep(*local.fake_sweep(*flags, retries=0, timeouts={"stall_s": 3}, **ladder(1)))
+    assert attempts(local) == ["done"]
+
+
 @pytest.mark.parametrize("anywhere", HERE_OR_SLOWLY_THERE, indirect=True)
 def test_an_engine_that_never_comes_up_is_stopped_with_all_its_children(anywhere):
     flags = ["--fault=freeze", "--daemon", "--ignore-term"]

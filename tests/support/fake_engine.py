@@ -35,6 +35,7 @@ def options():
     add("--journal", help="append a line of JSON for each start, ready, request, served and fault")
     add("--name", help="what the journal calls it")
     add("--load-s", type=float, default=0, help="how long it takes to start")
+    add("--listen-early", action="store_true", help="its port is open, and silent, while it loads")
     add("--ttft-s", type=float, default=0.002)
     add("--one-prefill", action="store_true", help="requests take turns to wait out --ttft-s")
     add("--tpot-s", type=float, default=0.002)
@@ -205,7 +206,8 @@ if __name__ == "__main__":
     print("Loading weights", os.environ.get(args.print_env or "", ""), flush=True)
     if args.after is None and args.at_concurrency is None and args.at_osl is None:
         strike()
-    pause(args.load_s)
+    pause(0 if args.listen_early else args.load_s)
     server = Server((args.host, args.port), Handler)
+    pause(args.load_s if args.listen_early else 0)
     note("ready")
     server.serve_forever()
