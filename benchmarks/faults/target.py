@@ -65,7 +65,9 @@ class Target:
         if self.over_ssh:
             self._follow("resume", self.space.run_dir)
         else:
-            self.space.sweep("resume", self.space.run_dir, "--detach")
+            reply = self.space.sweep("resume", self.space.run_dir, "--detach", expect=None)
+            # A job that was still ending may fail the run's last point just now. `tend` then resumes again.
+            self._expect(reply.status in (0, 1), "resume failed", reply.err)
 
     def look(self):
         self.found = snapshot(self.run)

@@ -13,6 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from damage import MODELS, SERVER
@@ -59,9 +60,12 @@ def answers(url, prompts, max_tokens, **sampling):
 
     def one(seed, prompt):
         chat = post("/apply-template", {"messages": [{"role": "user", "content": prompt}]})
-        choice = post("/v1/completions", chat | sampling | {"max_tokens": max_tokens, "seed": seed})[
-            "choices"
-        ][0]
+        try:
+            reply = post("/v1/completions", chat | sampling | {"max_tokens": max_tokens, "seed": seed})
+        except HTTPError as error:  # llama-server gives an answer with broken UTF-8 only inside an error
+            _, text = json.load(error)["error"]["message"].split("Failed to parse input at pos 0: ", 1)
+            return {"prompt": prompt, "text": text, "ended": False}
+        (choice,) = reply["choices"]
         return {"prompt": prompt, "text": choice["text"], "ended": choice["finish_reason"] == "stop"}
 
     with ThreadPoolExecutor(6) as pool:
