@@ -9,7 +9,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 from msgspec.structs import replace
 
@@ -43,7 +43,7 @@ class Supervisor:
         self.commands = Commands(self.task, str(attempt.path), job, nodes)
         self.progress = Progress(started=time.time())
         self._locks: list[int] = []
-        self._over = Event()
+        self._over, self._saving = Event(), Lock()
         env = slurm_cli.outside_job() if job else dict(os.environ)
         env["PATH"] = f"{env.get('PATH', os.defpath)}:{Path(self.task.python).parent}"
         names = [*self.commands.site.secrets, self.commands.cell.engine.api_key_env]
@@ -111,6 +111,7 @@ class Supervisor:
 
     def _measure(self, point: Point) -> None:
         self.progress.point, self.progress.phase, self.progress.detail = point.id, "warming", ""
+        self._save_progress()  # if the node dies before the next beat, the inquest still knows point and host
         answer = self.deployment.ask(Measure(point.id))
         result, broken = answer.result, answer.failure
         if result and result.state == "invalid" and result.metrics.get("requests_failed"):
@@ -187,7 +188,7 @@ class Supervisor:
 
     def _save_progress(self) -> None:
         self.progress.updated = time.time()
-        with suppress(OSError):  # a result that cannot be written says so
+        with self._saving, suppress(OSError):  # a result that cannot be written says so
             self.progress.engine_version = self.progress.engine_version or self.deployment.engine_version()
             write(self.attempt.path / "progress.json", self.progress)
 

@@ -69,7 +69,9 @@ def test_a_failed_node_is_named_and_left(slurm):
     with slurm.lab.node_down(engine["node"]):
         wait_for(lambda: len(slurm.journal("start")) == 2, "the second engine")
     assert_finished_after(slurm, "node_failed")
-    assert look(slurm).tries[0].outcome.cause.node == engine["node"]
+    found = look(slurm)
+    outcome = found.tries[0].outcome
+    assert (outcome.cause.node, outcome.point) == (engine["node"], list(found.points)[1])
 
 
 @pytest.mark.slow
