@@ -21,7 +21,7 @@ from make_gguf import make
 
 from launchers.quality.degenerate import flaw
 from launchers.quality.probes import FEWEST_TOKENS, PROOF_TOKENS
-from launchers.quality.prompts import BUILT_IN
+from launchers.quality.prompts import TOPICS as PROBE_TOPICS
 
 TOPICS = ("planets", "fruits", "rivers", "metals")
 FORMS = (
@@ -33,7 +33,7 @@ FORMS = (
     "Write a short poem about {}.",
 )
 OPEN = [form.format(topic) for form in FORMS for topic in TOPICS]
-PROBES = [prompt.text for prompt in BUILT_IN]
+PROBES = list(PROBE_TOPICS)
 
 
 @contextmanager
@@ -102,4 +102,5 @@ if __name__ == "__main__":
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(collect(), indent=1))
     for kind, found in json.loads(path.read_text()).items():
-        print(f"{kind:45} {sum(bool(flaw(one['text'])) for one in found):3} of {len(found):3} flagged")
+        flagged = sum(bool(flaw(one["text"], PROBE_TOPICS.get(one["prompt"], ""))) for one in found)
+        print(f"{kind:45} {flagged:3} of {len(found):3} flagged")

@@ -13,7 +13,7 @@ _SPACELESS = ("CJK", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC",
 
 
 class Flaw(NamedTuple):
-    kind: str  # empty, garbage or loop
+    kind: str  # empty, garbage, loop or unrelated
     detail: str
 
 
@@ -23,19 +23,29 @@ class Repetition(NamedTuple):
     period: int
 
 
-def flaw(text: str) -> Flaw | None:
+def flaw(text: str, topic: str = "") -> Flaw | None:
+    """`topic` has beginnings of words, of which an answer must have one."""
     if not text.strip():
         return Flaw("empty", "is empty")
     found = _loop(text) or _counting(text[-WINDOW:]) or _garbage(text[-WINDOW:])
     if not found and all(mark.isspace() or unicodedata.category(mark)[0] == "P" for mark in text):
         return Flaw("empty", f"is only {text[:40]!r}")
-    return found
+    return found or _unrelated(text, topic)
 
 
 def ends_on_a_repeat(text: str) -> bool:
     """A loop's first sign, in a text that is too short to prove one."""
     text = _unnumbered(text)
     return len(text) > 30 and text[-30:] in text[:-1]
+
+
+def _unrelated(text: str, topic: str) -> Flaw | None:
+    """Broken weights give scraps of words with no telling shape. A bare label, or another script, passes."""
+    if not topic or len(text.strip()) < 20 or sum(map(str.isascii, text)) < 0.85 * len(text):
+        return None
+    if re.search(rf"(?<![a-z])({'|'.join(topic.split())})", text.lower()):
+        return None
+    return Flaw("unrelated", f"has nothing to do with the question: {text[:120]!r}")
 
 
 def _unnumbered(text: str) -> str:

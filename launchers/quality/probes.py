@@ -4,7 +4,7 @@ from launchers.causes import named
 from launchers.load.tokens import Tokens
 from launchers.quality.asking import lanes, under_load
 from launchers.quality.degenerate import Flaw, ends_on_a_repeat, flaw
-from launchers.quality.prompts import BUILT_IN, messages, shuffled
+from launchers.quality.prompts import BUILT_IN, TOPICS, messages, shuffled
 from launchers.quality.verdict import Verdict, could_not_run
 from launchers.subject import Subject
 from sweeps.evidence import Output
@@ -35,7 +35,7 @@ def probe(subject: Subject, settings: Probes, result: Result) -> Verdict:
     tokens = settings.max_tokens or tokens
     pool = shuffled(BUILT_IN, (subject.cell.workload.seed, subject.point.concurrency))
     outputs = _answers(subject, settings.prompts or pool[:count], tokens)
-    if not settings.prompts and _lone_loop(outputs):
+    if not settings.prompts and _lone_slip(outputs):
         outputs += _answers(subject, pool[count : count + WANTED], tokens)
     write(subject.folder / "probes.json", outputs)
     answered = [output for output in outputs if not output.error]
@@ -45,8 +45,8 @@ def probe(subject: Subject, settings: Probes, result: Result) -> Verdict:
             f"{share} at concurrency {subject.point.streams}; that to {bad[0].prompt!r} {bad[0].verdict}"
         )
         cause = named("degenerate_output", evidence)
-        if not settings.prompts and _lone_loop(outputs) and len(answered) > WANTED:
-            return Verdict(f"inconclusive: a loop in {share}", warning=cause)
+        if not settings.prompts and _lone_slip(outputs) and len(answered) > WANTED:
+            return Verdict(f"inconclusive: a flaw in {share}", warning=cause)
         garbled = any(found.kind == "garbage" for output in bad if (found := _flaw(output)))
         if not (settings.prompts or garbled or Tokens(subject.tokenizer).has_template):
             why = "the model has no chat template, and a base model may loop or stay silent"
@@ -68,7 +68,7 @@ def _answers(subject: Subject, prompts: list[Prompt], tokens: int) -> list[Outpu
     doubtful = [
         index
         for index, output in enumerate(outputs)
-        if output.finish == "length" and ends_on_a_repeat(_whole(output)) and not _flaw(output)
+        if output.finish == "length" and ends_on_a_repeat(_whole(output)) and not flaw(_whole(output))
     ]
     if doubtful and tokens < PROOF_TOKENS:
         longer = under_load(subject, [chats[index] for index in doubtful], max_tokens=PROOF_TOKENS)
@@ -84,9 +84,9 @@ def _whole(output: Output) -> str:
 
 
 def _flaw(output: Output) -> Flaw | None:
-    return None if output.error else flaw(_whole(output))
+    return None if output.error else flaw(_whole(output), TOPICS.get(output.prompt, ""))
 
 
-def _lone_loop(outputs: list[Output]) -> bool:
-    """Under greedy decoding a healthy small model falls into a loop now and then."""
-    return [found.kind for output in outputs if (found := _flaw(output))] == ["loop"]
+def _lone_slip(outputs: list[Output]) -> bool:
+    """Under greedy decoding a healthy small model loops, or misses the question, now and then."""
+    return [found.kind for output in outputs if (found := _flaw(output))] in (["loop"], ["unrelated"])

@@ -19,23 +19,24 @@ Messages = list[dict[str, Any]]
 MAX_IMAGE_BYTES = 20 << 20
 
 # Their answers are short, so a healthy engine is soon done and only a looping one runs on.
-BUILT_IN = [
-    Prompt(text=text)
-    for text in (
-        "In one sentence, what does a thermometer measure?",
-        "Describe a lighthouse in one sentence.",
-        "What is a dictionary for? Answer in one sentence.",
-        "In one sentence, why do people wear coats in winter?",
-        "Summarize in one sentence: The train was late, so Maria missed her flight and slept at the airport.",
-        "Rewrite this more politely: Send me the report now.",
-        "What do bees make, and how? Answer in one sentence.",
-        "In one sentence, what does a compiler do?",
-        "Describe the planet Mars in one sentence.",
-        "What is a library? Answer in one sentence.",
-        "Correct the grammar: She go to school every days and have many friend.",
-        "In one sentence, what is a volcano?",
-    )
-]
+# Beside each are words, or their beginnings, of which any answer has one.
+TOPICS = {
+    "In one sentence, what does a thermometer measure?": "thermo temperature heat hot",
+    "Describe a lighthouse in one sentence.": "light tower beacon beam ship sail sea coast shore",
+    "What is a dictionary for? Answer in one sentence.": "dictionar word meaning defin key",
+    "In one sentence, why do people wear coats in winter?": "coat winter warm cold heat",
+    "Summarize in one sentence: The train was late, so Maria missed her flight and slept at the airport.": (
+        "maria train flight airport"
+    ),
+    "Rewrite this more politely: Send me the report now.": "report send please kind polite sorry thank",
+    "What do bees make, and how? Answer in one sentence.": "bee honey nectar wax",
+    "In one sentence, what does a compiler do?": "compil code program translat",
+    "Describe the planet Mars in one sentence.": "mars planet red world",
+    "What is a library? Answer in one sentence.": "librar book collection",
+    "Correct the grammar: She go to school every days and have many friend.": "school friend gramma goes",
+    "In one sentence, what is a volcano?": "volcan lava magma molten erupt",
+}
+BUILT_IN = [Prompt(text=text) for text in TOPICS]
 
 # A fault in positions or in the KV cache hardly shows after a short prompt, so these need a text to be read.
 _REPORT = (

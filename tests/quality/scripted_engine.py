@@ -29,6 +29,8 @@ def chat(prompt, fault):
         return pieces(f"It is {0 if fault == 'wrong' else code[1]}.")
     if sums := re.findall(r"(\d+) \+ (\d+)", prompt):
         return pieces(f"<think> 1, 2 </think> That makes {sum(map(int, sums[-1])) + (fault == 'wrong')}.")
+    if re.search("one sentence|politely|grammar", prompt) and fault != "astray":
+        return pieces(f"You ask: {prompt} {SENTENCE}")
     return pieces(SENTENCE.replace("timber", "gravel") if fault == "wrong" else SENTENCE)
 
 
@@ -76,7 +78,7 @@ class Handler(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, default=0)
-    parser.add_argument("--fault", choices=["loop", "empty", "wrong", "slow", "no_chat"])
+    parser.add_argument("--fault", choices=["loop", "empty", "wrong", "slow", "no_chat", "astray"])
     parser.add_argument("--above", type=int, default=0, help="only while more requests than this are open")
     parser.add_argument("--field", default="content")
     args, opened = parser.parse_args(), set()

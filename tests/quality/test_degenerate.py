@@ -9,6 +9,7 @@ import pytest
 
 from launchers.quality.degenerate import ends_on_a_repeat, flaw
 from launchers.quality.probes import budget
+from launchers.quality.prompts import TOPICS
 from sweeps.records import Result
 from tests.quality.scripted_engine import NINE_LINES, SENTENCE
 
@@ -86,3 +87,21 @@ def test_probes_that_run_to_their_limit_take_a_tenth_of_an_8k1k_point(streams, t
     rounds = -(-prompts // max(1, streams // 2))
     assert tokens >= 256
     assert e2e_s * (streams > 1) + rounds * (ttft_s + tokens * tpot_s) <= 1.6 * e2e_s
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("ed whole two\n\ndsighthouse whole  whole year\n G whole once whole\ned", "unrelated"),
+        ("A tall **Tower** that warns of rocks.", None),
+        ("灯塔是一座为夜间航行的船只指引方向的高塔、通常建在海岸或岛屿上。", None),
+        ("safe", None),
+    ],
+)
+def test_an_answer_to_a_built_in_prompt_must_touch_its_topic(text, kind):
+    found = flaw(text, TOPICS["Describe a lighthouse in one sentence."])
+    assert (found and found.kind) == kind and not flaw(text)
+
+
+def test_reasoning_that_only_restates_the_question_is_on_topic():
+    assert [prompt for prompt, topic in TOPICS.items() if flaw(f"The user asks: {prompt}", topic)] == []

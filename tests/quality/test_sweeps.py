@@ -32,6 +32,12 @@ def test_probes_mark_only_the_points_whose_answers_are_degenerate(local):
     assert any("teaspoon" in output["reasoning"] for output in evidence)
 
 
+def test_answers_that_all_miss_the_question_are_degenerate(local):
+    local.sweep(*arguments(local, {"astray": "--fault=astray"}, concurrency=[1]), expect=1)
+    cause = points(local.run_dir)["astray", 1].cause
+    assert cause.name == "degenerate_output" and "nothing to do with the question" in cause.evidence
+
+
 def test_parity_with_a_deployment_then_with_the_stored_run(local):
     deployments = {"odd": "--fault=wrong --above=2", "base": ""}
     parity = {"prompts": ["Hello", {"text": "Read this", "pages": ["STOP"]}]}

@@ -96,7 +96,10 @@ def answer(body, limit):
     """The words and the finish reason. Unless told to go on, it stops when its story ends."""
     if body.get("ignore_eos") or body.get("min_tokens"):
         return (STORY + random.Random(0).choices(STORY, k=limit))[:limit], "length"
-    return STORY[:limit], "stop" if limit >= len(STORY) else "length"
+    question = str(body["messages"][-1]["content"]) if "messages" in body else ""
+    is_probe = any(sign in question for sign in ("one sentence", "politely", "grammar"))
+    words = question.split() * is_probe + STORY  # a probe's answer must touch its topic
+    return words[:limit], "stop" if limit >= len(words) else "length"
 
 
 class Handler(BaseHTTPRequestHandler):
