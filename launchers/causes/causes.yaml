@@ -137,7 +137,7 @@ causes:
     fix: Check the command's spelling and permissions, and that the image or the compute nodes have it.
     patterns:
       - {any: [command not found, executable file not found], rank: last_words}
-      - any: ["execve():", "exec:", "env:", "bash: ", "sh: ", "cannot run ", failed to execute]
+      - any: ["execve():", "exec:", "env:", "bash: ", "sh: ", "slurm_script: ", "cannot run ", failed to execute]
         with: [No such file or directory, Permission denied, ": not found", Is a directory]
         rank: last_words
       - {any: [": No module named", "Error while finding module specification"], rank: last_words}
@@ -353,7 +353,7 @@ causes:
     fix: The evidence has the server's reason. `engine.dialect` says which fields Sweep sends.
   unreachable:
     means: The client could not connect to the server.
-    retry: never
+    retry: same
     fix: Check that the server runs, and that the job's node can reach its address.
   requests_failed:
     means: Some of the timed requests failed.

@@ -74,8 +74,8 @@ def _reach(site: Cluster) -> dict[str, object]:
 class _Lines:
     """Passes on whole lines, with the run's path at the site changed to that of its copy."""
 
-    def __init__(self, stream: IO[str] | None, theirs: str, ours: str) -> None:
-        self.stream, self.theirs, self.ours = stream, theirs, ours
+    def __init__(self, stream: IO[str] | None, paths: dict[str, str]) -> None:
+        self.stream, self.paths = stream, paths
         self.held = bytearray()
 
     def write(self, chunk: bytes) -> None:
@@ -86,7 +86,13 @@ class _Lines:
 
     def text(self, content: bytearray) -> str:
         text = content.decode(errors="replace")
-        return text.replace(self.theirs, self.ours) if self.theirs else text
+        for theirs, ours in self.paths.items():
+            text = text.replace(theirs, ours)
+        return text
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def command(
@@ -102,13 +108,16 @@ def command(
     script = "\n".join(
         [*defaults, f"cd {shlex.quote(pointer.workdir)} || exit 2", f"PYTHONUTF8=1 exec {words}"]
     )
-    paths = [pointer.run, str(copy)] if copy else ["", ""]
-    absolute = [pointer.run, str(copy.resolve())] if copy else paths
-    escaped = [json.dumps(path, ensure_ascii=False)[1:-1] for path in absolute]
+    paths: dict[str, str] = {}
+    escaped: dict[str, str] = {}
+    if copy:  # a path that is shown for typing is quoted if it needs to be
+        paths = {shlex.quote(pointer.run): shlex.quote(str(copy))}
+        paths.setdefault(pointer.run, str(copy))
+        escaped = {_in_json(pointer.run): _in_json(str(copy.resolve()))}
 
     def once() -> tuple[int, str]:
-        output = _Lines(None, *escaped) if "--json" in argv else _Lines(sys.stdout, *paths)
-        errors = _Lines(sys.stderr, *paths)
+        output = _Lines(None, escaped) if "--json" in argv else _Lines(sys.stdout, paths)
+        errors = _Lines(sys.stderr, paths)
         status = shell.run(script, output.write, errors.write, variables=variables, tethered=tethered)
         sys.stderr.write(errors.text(errors.held))
         return status, output.text(output.held)

@@ -118,6 +118,8 @@ class Supervisor:
             # Requests also fail because the engine is dying, and then that is the cause.
             broken = self.deployment.ask(Greet()).failure
             self.crew.pause(DYING_S if broken else LAST_WORDS_S)
+            if broken and broken.name == "unreachable":  # it is gone, though srun has yet to say so
+                raise Failure(broken)
         if result:
             self.crew.pause(0)
             result = telemetry.annotate(result, self.attempt, self.task.job.launch)

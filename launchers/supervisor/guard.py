@@ -8,12 +8,13 @@ import ctypes
 import os
 import select
 import signal
+import subprocess
 import sys
 import time
 
 GRACE_S = 0.5
 PATIENCE_S = 30  # a process in a GPU driver call may outlive SIGKILL
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def descendants() -> list[int]:
@@ -53,14 +54,18 @@ def stop_all() -> None:
 
 
 def main(argv: list[str]) -> int:
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons become our children, not init's
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons become our children, not init's
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
         signal.signal(number, lambda *_: None)
     try:
-        child = os.posix_spawnp(argv[0], argv, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+        # Slurm without cgroups loses sight of the child if the guard is killed, so the kernel ends it then.
+        child = subprocess.Popen(
+            argv, close_fds=False, preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+        )
     except OSError as error:
         print(f"{argv[0]}: command not found ({error.strerror})", file=sys.stderr)
         return 127
@@ -72,7 +77,7 @@ def main(argv: list[str]) -> int:
         if 0 in dict(events.poll()) or set(os.read(signals, 64)) != {signal.SIGCHLD}:
             code = 128 + signal.SIGTERM
         while code is None and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == child:
+            if ended[0] == child.pid:
                 code = os.waitstatus_to_exitcode(ended[1])
     stop_all()
     return code if code >= 0 else 128 - code

@@ -54,6 +54,7 @@ bad_argument never | Error: No such option: --tp
 command_not_found never | env: 'my-server': No such file or directory
 command_not_found never | slurmstepd: error: execve(): ./serve: Permission denied
 command_not_found never | bash: line 1: vllm: command not found
+command_not_found never | /spool/job00017/slurm_script: line 16: /x/python: No such file or directory
 command_not_found never | sh: 1: exec: vllm: not found
 command_not_found never | /usr/bin/python3: No module named sglang
 model_not_found never | Cannot access gated repo for url https://example.org/config.json

@@ -81,7 +81,9 @@ def test_a_job_that_ends_while_the_controller_is_away_is_retried(slurm):
         os.kill(engine["pid"], signal.SIGKILL)
         wait_for(lambda: attempts(slurm)[0], "the outcome")
         assert len(slurm.sweep("status", slurm.run_dir, "--json", expect=None).points) == 3
-    assert_finished_after(slurm, "engine_crashed")
+    cause = attempts(slurm)[0]
+    assert cause in ("engine_crashed", "unreachable")  # srun may wait for the controller before it exits
+    assert_finished_after(slurm, cause)
 
 
 def test_scancel_is_respected_until_the_run_is_resumed(slurm):

@@ -61,7 +61,8 @@ def test_a_python_that_fails_on_one_node_is_reported(slurm):
 def test_a_partition_that_cannot_run_the_job(slurm):
     assert "invalid partition" in failures(doctor(slurm, partition="nope"))["partition"]
     slurm.program("sbatch", 'exec /usr/bin/sbatch --time=600 "$@"')
-    assert "PartitionTimeLimit" in failures(doctor(slurm))["partition"]
+    reason = failures(doctor(slurm))["partition"].split()[-1]
+    assert reason in ("PartitionConfig", "PartitionTimeLimit")  # Slurm gives one, and later the other
 
 
 def test_a_folder_that_the_nodes_cannot_write_to(slurm):

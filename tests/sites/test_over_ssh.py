@@ -67,7 +67,8 @@ def test_every_command_of_a_run_works_from_a_laptop(laptop, transport):
     assert laptop.sweep("compare", "run", "here:runs/fake/latest", "--json", expect=None).points
     assert len(laptop.sweep("history", "here:fake", "--json", expect=None).json["runs"]) == 2
     assert laptop.sweep("prune", "cluster=here", "--older-than=0", "--json").json["dropped"]
-    server = laptop.start("serve", *args)
+    # A shell's background job, as this test may be, passes on that Ctrl-C is ignored.
+    server = laptop.start("serve", *args, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert any("Serving" in line for line in iter(server.stdout.readline, ""))
     server.send_signal(signal.SIGINT)
     assert server.wait(timeout=120) == 0
