@@ -47,7 +47,7 @@ def write_task(workspace, **changes):
 
 
 def test_a_harness_task_gates_a_real_model(local):
-    write_task(local)
+    write_task(local, num_fewshot=3)  # without examples the model explains, and never gets to a number
     gates = {
         "sums": {"file": "task.yaml", "floor": 0.5, "max_tokens": 24},
         "retrieval": {"limit": 6, "max_tokens": 24},
