@@ -23,7 +23,7 @@ class Follower:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._shown: dict[str, tuple[str, float]] = {}
-        self._advanced = 0.0
+        self._advanced, self._recorded = 0.0, ""
         self.step = self._advance()
 
     def poll(self) -> Snapshot:
@@ -79,7 +79,9 @@ class Follower:
             elif one.outcome and one.outcome.cause and one.attempt.id in self._shown:
                 text = f"{one.attempt.id} ended with {one.outcome.cause.name}: {one.outcome.cause.evidence}"
                 self._line(one.attempt.id, "ended", text, repeat=False)
-        self._line("tally", tally := states.tally(found), tally, repeat=False)
+        if (recorded := states.tally(found)) != self._recorded:  # judging reads every point's evidence
+            self._recorded = recorded
+            self._line("tally", tally := states.tally(judged(found)), tally, repeat=False)
 
     def _line(self, topic: str, gist: str, text: str, repeat: bool = True) -> None:
         last, at = self._shown.get(topic, ("", 0))

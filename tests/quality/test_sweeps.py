@@ -42,9 +42,10 @@ def test_parity_with_a_deployment_then_with_the_stored_run(local):
     deployments = {"odd": "--fault=wrong --above=2", "base": ""}
     parity = {"prompts": ["Hello", {"text": "Read this", "pages": ["STOP"]}]}
     settings = {"concurrency": [1, 6], "probes": False, "parity": parity}
-    local.sweep(
+    reply = local.sweep(
         *arguments(local, deployments, reference={"match": {"parallelism": "base"}}, **settings), expect=1
     )
+    assert "4 done" not in reply.out + reply.err  # not in the live tally either
     found = points(local.run_dir)
     assert causes(found) == {("odd", 1): None, ("odd", 6): "parity", ("base", 1): None, ("base", 6): None}
     assert "at token 2, after 'Boats carry', it has ' gravel'" in found["odd", 6].cause.evidence
