@@ -62,7 +62,7 @@ def send(
     except (OSError, ValueError) as error:
         fix = "See that the server runs there, and read its log."
         evidence = f"{subject.target.url}: {error}"
-        raise Failure(Cause(name="unreachable", evidence=evidence, fix=fix, retry="same")) from None
+        raise Failure(causes.named("unreachable", evidence, fix=fix)) from None
     stall: Stall | None = None
     reported = 0.0
 

@@ -41,11 +41,15 @@ def ends_on_a_repeat(text: str) -> bool:
 
 def _unrelated(text: str, topic: str) -> Flaw | None:
     """Broken weights give scraps of words with no telling shape. A bare label, or another script, passes."""
-    if not topic or len(text.strip()) < 20 or sum(map(str.isascii, text)) < 0.85 * len(text):
+    if not topic or len(text.strip()) < 20 or _in_another_script(text):
         return None
     if re.search(rf"(?<![a-z])({'|'.join(topic.split())})", text.lower()):
         return None
     return Flaw("unrelated", f"has nothing to do with the question: {text[:120]!r}")
+
+
+def _in_another_script(text: str) -> bool:
+    return sum(map(str.isascii, text)) < 0.85 * len(text)
 
 
 def _unnumbered(text: str) -> str:
@@ -137,7 +141,7 @@ def _few_words(text: str) -> bool:
 def _random_tokens(text: str) -> bool:
     """Prose has short words and repeats them; lists, tables and code have punctuation or lines."""
     words = text.split()
-    if len(words) < 15 or sum(map(str.isascii, text)) < 0.85 * len(text):
+    if len(words) < 15 or _in_another_script(text):
         return False
     short = sum(len(word) <= 3 and word.isalpha() and not word.isupper() for word in words)
     breaks = len(re.findall(r"[,.;:!?|=]\s|\n(?!\s)", text))
